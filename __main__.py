@@ -1,0 +1,30 @@
+"""The Pulumi program: settings, then a plan, then components."""
+
+import sys
+
+import pulumi
+
+from components import Cluster, Part, publish
+from testbed.errors import Failure
+from testbed.host import drift
+from testbed.planning import Request
+from testbed.stacks import Instance
+
+try:
+    request = Request(Instance.find(pulumi.get_stack()))
+    plan = request.plan
+    warnings = [] if pulumi.runtime.is_dry_run() else request.preflight()
+    tokens = drift.examine(request.environment, request.engine, plan)
+    fingerprints = request.fingerprints
+except Failure as error:
+    pulumi.error(str(error))
+    sys.exit(error.status)
+
+for warning in [*warnings, *plan.notes, *([f"Making the cluster anew: {tokens.reason}."] if tokens.reason else [])]:
+    pulumi.warn(f"testbed: {warning}")
+
+cluster = Cluster(request, tokens)
+parts: dict[str, Part] = {}
+for part in plan.parts:
+    parts[part.name] = Part(part, cluster, parts)
+publish(cluster, parts)

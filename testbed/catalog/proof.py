@@ -1,0 +1,25 @@
+"""The smallest pod that takes the path that the tests' pods will take."""
+
+from testbed import objects, pins
+from testbed.catalog.contracts import Site
+from testbed.data import Data
+
+NAMESPACE = "testbed-system"
+
+
+def container(site: Site, name: str, then: str = "true") -> Data:
+    """Asks for a GPU where there are any, and looks for its device where they are real."""
+    hardware = site.settings.hardware
+    script = f"ls /dev/nvidia[0-9]* && {then}" if hardware == "gpu" else then
+    gpu = {} if hardware == "cpu" else {"resources": {"limits": {objects.GPU: 1}}}
+    return {"name": name, "image": pins.PROOF_IMAGE, "command": ["sh", "-c", script], **gpu}
+
+
+def pod_spec(site: Site, then: str = "true") -> Data:
+    runtime_class = {} if site.settings.hardware == "cpu" else {"runtimeClassName": "nvidia"}
+    return {"containers": [container(site, "proof", then)], "terminationGracePeriodSeconds": 0, **runtime_class}
+
+
+def pod(site: Site, spec: Data) -> Data:
+    spec = {**spec, "schedulerName": site.scheduler.name, "restartPolicy": "Never"}
+    return objects.make("v1", "Pod", "proof", NAMESPACE, metadata={"labels": site.scheduler.labels}, spec=spec)

@@ -1,0 +1,142 @@
+"""ls, sweep, doctor, diagnose and mirror."""
+
+import json
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from testbed.cli import options
+from testbed.cli.options import Folder, Json, OptionalStack, Set, Source, Stack, Stacks, say, table
+from testbed.errors import Failure, Refusal
+
+if TYPE_CHECKING:
+    from testbed.home import Environment
+    from testbed.lifecycle.sweep import Entry
+
+verbs = typer.Typer()
+
+
+def _duration(seconds: float) -> str:
+    size, unit = next(
+        ((size, unit) for size, unit in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= 2 * size), (1, "s")
+    )
+    return f"{round(seconds / size)}{unit}"
+
+
+def _described(entry: "Entry") -> dict[str, object]:
+    facts = {key: getattr(entry, key) for key in ("name", "owner", "created", "expires", "health")}
+    return facts | {"cluster": entry.environment.cluster, "home": str(entry.environment.home)}
+
+
+@verbs.command()
+def ls(as_json: Json = False) -> None:
+    """List every environment on this engine, with its owner, age, expiry and health."""
+    from testbed.lifecycle.sweep import entries
+
+    found, now = entries(), time.time()
+    if as_json:
+        print(json.dumps([_described(entry) for entry in found], indent=2))
+        return
+    rows = [["NAME", "CLUSTER", "OWNER", "AGE", "EXPIRES", "HEALTH"]]
+    for entry in found:
+        expires = (
+            "" if not entry.expires else "expired" if entry.expires <= now else f"in {_duration(entry.expires - now)}"
+        )
+        rows.append(
+            [entry.name, entry.environment.cluster, entry.owner, _duration(now - entry.created), expires, entry.health]
+        )
+    print(table(rows) if found else "No environment is up.")
+
+
+@verbs.command()
+def sweep(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Remove expired and orphaned environments, old builds and unused caches."""
+    from testbed.lifecycle.sweep import entries, remove, tidy
+
+    chosen, problems = [entry for entry in entries() if entry.verdict], []
+    for entry in chosen:
+        try:
+            if not dry_run:
+                remove(entry)
+        except Failure as error:
+            problems.append(str(error))
+        else:
+            say(
+                f"{'Would remove' if dry_run else 'Removed'} {entry.name} ({entry.environment.cluster}): {entry.verdict}."
+            )
+    if not dry_run:
+        tidy()
+    if as_json:
+        print(json.dumps([_described(entry) | {"reason": entry.verdict} for entry in chosen], indent=2))
+    elif not chosen:
+        say("Nothing is expired or orphaned.")
+    options.fail_if(problems)
+
+
+@verbs.command()
+def doctor(
+    stack: OptionalStack = None, set_: Set = None, source: Source = None, folder: Folder = None, as_json: Json = False
+) -> None:
+    """Check this machine, and say how to fix each finding. It changes nothing."""
+    from testbed.host import doctor
+
+    request = options.request(stack or "cpu-default", None, set_, source, folder)
+    settings = request.settings
+    builds = bool(settings.checkout or any(addon.images for addon in settings.addons))
+    findings = [*doctor.machine(settings, request.engine, builds), *doctor.programs(settings)]
+    rows = [[one.level, one.check, f"{one.found}. {one.fix}" if one.fix else one.found] for one in findings]
+    print(json.dumps([asdict(one) for one in findings], indent=2) if as_json else table(rows))
+    raise typer.Exit(any(one.level == "error" for one in findings))
+
+
+def write_diagnostics(environment: "Environment", parent: Path, cause: str = "") -> str:
+    from testbed.host import diagnose
+
+    folder = parent / f"{environment.stack}-{time.strftime('%Y%m%d-%H%M%S')}"
+    try:
+        summary = diagnose.write(environment, folder, cause)
+    except OSError as error:
+        raise Failure(f"Cannot write the diagnostics to {folder}: {error.strerror}. Choose another folder.") from None
+    say(f"The diagnostics are in {folder}.")
+    return summary
+
+
+@verbs.command()
+def diagnose(
+    stack: Stack = "cpu-default",
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Where the folder goes.")] = Path(
+        "testbed-diagnostics"
+    ),
+) -> None:
+    """Write an environment's objects, events, logs, versions and timings, and say the likely cause."""
+    from testbed.home import Environment
+    from testbed.lifecycle.down import exists
+
+    if not exists(environment := Environment.named(stack)):
+        raise Refusal(f"{stack} is not up. `testbed ls` lists what is.")
+    print(write_diagnostics(environment, output), end="")
+
+
+@verbs.command()
+def mirror(
+    directory: Annotated[Path, typer.Argument(help="The folder to fill.")],
+    stacks: Stacks = None,
+    set_: Set = None,
+    source: Source = None,
+    folder: Folder = None,
+    with_tools: Annotated[bool, typer.Option("--tools/--no-tools", help="Include Pulumi, kind and the rest.")] = True,
+) -> None:
+    """Gather every file, chart, tool and image that the stacks need, for use with no network."""
+    import shlex
+
+    from testbed.lifecycle.gather import gather
+    from testbed.planning import select
+
+    gather(select(stacks or [], options.assignments(set_, source), folder), directory, with_tools, say)
+    say(f"Use it with: export TESTBED_MIRROR={shlex.quote(str(directory.resolve()))}")

@@ -1,0 +1,66 @@
+"""The arguments that verbs share, and how they speak."""
+
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from testbed.errors import Failure
+
+if TYPE_CHECKING:
+    from testbed.planning import Request
+
+
+def _names(incomplete: str) -> list[str]:
+    from testbed.home import PROJECT, home
+
+    shipped = [path.stem.removeprefix("Pulumi.") for path in PROJECT.glob("stacks/Pulumi.*.yaml")]
+    live = [json.loads(path.read_bytes())["name"] for path in home().glob("environments/*/instance.json")]
+    return sorted({name for name in shipped + live if name.startswith(incomplete)})
+
+
+Stack = Annotated[str, typer.Argument(help="A stack, or a live instance.", autocompletion=_names)]
+OptionalStack = Annotated[str | None, typer.Argument(help="A stack, or a live instance.", autocompletion=_names)]
+Stacks = Annotated[list[str] | None, typer.Argument(help="Stacks; all by default.", autocompletion=_names)]
+Name = Annotated[str | None, typer.Option(help="Make a separate instance, known from then on by this name.")]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting. Repeatable.")]
+Source = Annotated[str | None, typer.Option(help="A checkout, release or git ref; short for --set source=...")]
+Folder = Annotated[
+    Path | None,
+    typer.Option("--stacks", envvar="TESTBED_STACKS", metavar="DIR", help="A folder of your own stack files."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def assignments(given: list[str] | None, source: str | None) -> list[str]:
+    return [*(given or []), *([f"source={source}"] if source else [])]
+
+
+def request(
+    stack: str, name: str | None, given: list[str] | None, source: str | None, folder: Path | None
+) -> "Request":
+    from testbed.planning import Request
+    from testbed.stacks import Instance
+
+    return Request(Instance.find(stack, name, assignments(given, source), folder))
+
+
+def say(text: str) -> None:
+    """Progress goes to stderr. A closed terminal must not stop a cleanup."""
+    from testbed.host import secrets
+
+    with suppress(OSError):
+        print(secrets.redacted(text), file=sys.stderr, flush=True)
+
+
+def table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def fail_if(problems: list[str]) -> None:
+    if problems:
+        raise Failure("\n".join(problems))

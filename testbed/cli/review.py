@@ -1,0 +1,99 @@
+"""render, diff, check and matrix. None needs a container engine, a state or a secret."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from testbed.cli import options
+from testbed.cli.options import Folder, Json, Set, Source, Stack, Stacks, say
+from testbed.errors import Refusal
+
+verbs = typer.Typer()
+
+
+@verbs.command()
+def render(stack: Stack = "cpu-default", set_: Set = None, source: Source = None, folder: Folder = None) -> None:
+    """Print every object of a stack as YAML, its charts rendered."""
+    from testbed.review.render import stream
+
+    request = options.request(stack, None, set_, source, folder)
+    plan, _ = request.plan, request.fingerprints
+    for note in plan.notes:
+        say(f"note: {note}")
+    sys.stdout.writelines(stream(plan))
+
+
+@verbs.command()
+def diff(
+    base: Annotated[str, typer.Option(metavar="REF", help="The revision to compare the work tree with.")],
+    stacks: Stacks = None,
+    set_: Set = None,
+    source: Source = None,
+    folder: Folder = None,
+    as_json: Json = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown for a GitHub comment.")] = False,
+) -> None:
+    """Show what a change does to each stack, field by field."""
+    from testbed.review import report
+    from testbed.review.diff import between
+
+    if as_json and markdown:
+        raise Refusal("Give --json or --markdown, not both.")
+    changes, compared = between(base, stacks or [], options.assignments(set_, source), folder)
+    if as_json:
+        print(json.dumps({"stacks": compared, "changes": [asdict(change) for change in changes]}, indent=2))
+    else:
+        print((report.markdown if markdown else report.text)(changes, compared))
+
+
+@verbs.command()
+def check(
+    stacks: Stacks = None, set_: Set = None, source: Source = None, folder: Folder = None, as_json: Json = False
+) -> None:
+    """Validate every object of the stacks against a real API server, with no cluster."""
+    from testbed.lifecycle import signals
+    from testbed.planning import select
+    from testbed.review.check import check
+
+    with signals.interruptible():
+        verdicts = list(check(select(stacks or [], options.assignments(set_, source), folder)))
+    if as_json:
+        print(json.dumps([asdict(verdict) for verdict in verdicts], indent=2))
+    for verdict in [] if as_json else verdicts:
+        outcome = (
+            f"{len(verdict.faults)} of {verdict.objects} objects refused"
+            if verdict.faults
+            else f"{verdict.objects} objects accepted"
+        )
+        print(
+            f"{verdict.stack}: {outcome}",
+            *(f"{one.file}: {one.object}: {one.message}" for one in verdict.faults),
+            sep="\n  ",
+        )
+    raise typer.Exit(any(verdict.faults for verdict in verdicts))
+
+
+@verbs.command()
+def matrix(
+    suites: Annotated[str, typer.Argument(help="A suites file, or a shipped one: trainer, grove.")] = "trainer",
+    changed: Annotated[
+        str | None, typer.Option(metavar="REF", help="Keep the rows that changes since REF reach.")
+    ] = None,
+    nightly: Annotated[bool, typer.Option("--nightly", help="Every suite on every capable stack and version.")] = False,
+    folder: Folder = None,
+    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
+) -> None:
+    """Print GitHub's matrix, as JSON, for a suites file."""
+    from testbed.home import PROJECT
+    from testbed.host import git
+    from testbed.review.matrix import rows
+    from testbed.review.suites import Suites
+
+    shipped = {path.stem: path for path in PROJECT.glob("suites/*.yaml")}
+    file = Suites.read(shipped.get(suites, Path(suites)))
+    paths = git.changed(git.top(Path.cwd()), changed) if changed else None
+    print(json.dumps({"include": rows(file, folder, paths, nightly)}))

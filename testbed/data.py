@@ -1,0 +1,42 @@
+"""Small operations on JSON-like data."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+Data = dict[str, Any]
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def dig(data: Any, path: str, default: Any = None) -> Any:
+    """The value at a dotted path."""
+    for key in path.split("."):
+        data = data.get(key) if isinstance(data, dict) else None
+    return default if data is None else data
+
+
+def nested(path: str, value: object) -> Data:
+    """`a.b` and 1 give {a: {b: 1}}."""
+    key, dot, rest = path.partition(".")
+    return {key: nested(rest, value) if dot else value}
+
+
+def merged(*layers: Data) -> Data:
+    """Later layers win. Mappings merge and all else is replaced, as in Helm."""
+    result: Data = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both = isinstance(value, dict) and isinstance(result.get(key), dict)
+            result[key] = merged(result[key], value) if both else value
+    return result
+
+
+def walk(data: Any) -> Iterator[Any]:
+    """The value and everything inside it."""
+    yield data
+    for inner in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        yield from walk(inner)

@@ -1,0 +1,1 @@
+"""All that touches the machine: programs, downloads, the container engine and the cluster."""

@@ -1,0 +1,68 @@
+"""Who owns a cluster and until when. It is kept on a labelled volume, where every user of the engine can see it."""
+
+import getpass
+import re
+import socket
+import time
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+from testbed.home import Environment
+from testbed.host.engine import Engine
+
+
+@dataclass(frozen=True)
+class Lease:
+    cluster: str
+    stack: str
+    home: str
+    user: str
+    host: str
+    created: int
+    expires: int
+
+    @property
+    def environment(self) -> Environment:
+        return Environment(self.stack, self.cluster, Path(self.home))
+
+
+def _volumes(engine: Engine, cluster: str | None) -> list[str]:
+    label = f"testbed.cluster={cluster}" if cluster else "testbed.cluster"
+    return engine.run("volume", "ls", "--quiet", "--filter", f"label={label}").split()
+
+
+def find(engine: Engine, cluster: str | None = None) -> list[Lease]:
+    """The newest lease of one cluster, or of each."""
+    leases = {}
+    for volume in sorted(engine.inspect("volume", *_volumes(engine, cluster)), key=lambda volume: volume["Name"]):
+        labels = {field.name: volume["Labels"].get(f"testbed.{field.name}", "") for field in fields(Lease)}
+        times = {name: int(labels[name]) for name in ("created", "expires") if labels[name].isdigit()}
+        if re.fullmatch(r"tb-[a-z0-9-]+", labels["cluster"]) and len(times) == 2:
+            leases[labels["cluster"]] = Lease(**labels | times)
+    return list(leases.values())
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def renew(environment: Environment, engine: Engine, ttl: int) -> None:
+    """A volume's labels cannot change, so a new one is made before the old one goes."""
+    now, old = int(time.time()), _volumes(engine, environment.cluster)
+    created = min([now, *(int(volume["Labels"]["testbed.created"]) for volume in engine.inspect("volume", *old))])
+    lease = Lease(
+        environment.cluster, environment.stack, str(environment.home), _user(), socket.gethostname(), created, now + ttl
+    )
+    labels = [f"--label=testbed.{key}={value}" for key, value in asdict(lease).items()]
+    engine.run("volume", "create", *labels, f"{environment.cluster}-{time.time_ns()}")
+    if old:
+        engine.run("volume", "rm", *old)
+
+
+def is_foreign(environment: Environment, engine: Engine) -> bool:
+    """A cluster that has our name, but that we did not make."""
+    ours = environment.read("engine") or _volumes(engine, environment.cluster)
+    return not ours and bool(engine.containers(environment.cluster))

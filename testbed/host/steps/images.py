@@ -1,0 +1,116 @@
+"""Builds images, and copies them to the nodes."""
+
+import os
+import subprocess
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+
+from testbed import objects
+from testbed.errors import Failure
+from testbed.host import images, shell
+from testbed.host.mirror import Mirror
+from testbed.host.pods import Trouble
+from testbed.host.steps.context import Pending, Step
+from testbed.model import placeholder
+from testbed.tasks import Build, Load
+
+_CTR = ["ctr", "--connect-timeout=2s", "--namespace=k8s.io", "images"]
+
+
+def _load_mirrored_bases(step: Step, task: Build) -> None:
+    if (mirror := Mirror()).offline:
+        from testbed.host.build_inputs import base_images
+
+        bases = [image for image in base_images(task) if (mirror.root / mirror.image_entry(image)).exists()]
+        images.obtain(step.engine, bases)
+
+
+def build(step: Step, task: Build) -> str:
+    """Returns the text that takes the placeholder's place."""
+    _load_mirrored_bases(step, task)
+    flags = ["--file", str(Path(task.context, task.dockerfile)), "--label", f"{images.LABEL}={task.name}"]
+    flags += [f"--build-arg={name}={value}" for name, value in task.args.items()]
+    flags += ["--target", task.target] if task.target else []
+    # An attestation holds the time, and would give the same sources a new ID on every build.
+    env = step.engine.environ(DOCKER_BUILDKIT="1", BUILDX_NO_DEFAULT_ATTESTATIONS="1", BUILDKIT_PROGRESS="plain")
+    with TemporaryDirectory() as scratch:
+        id_file = Path(scratch, "id")
+        try:
+            shell.run(step.engine.program, "build", *flags, "--iidfile", id_file, task.context, env=env)
+        except Failure as error:
+            raise Failure(f"Cannot build the image {task.name} from {task.dockerfile}. {error}") from None
+        image_id = id_file.read_text().strip()
+    tag = f"id-{image_id.removeprefix('sha256:')[:12]}"
+    step.engine.run("tag", image_id, objects.qualified_image(task.reference.replace(placeholder(task.name), tag)))
+    images.prune(step.engine, task.name, keep=tag)
+    return tag
+
+
+def _lacking(step: Step, node: str, wanted: dict[str, str]) -> list[str]:
+    listing = step.engine.run("exec", node, *_CTR, "ls")
+    digests = {row[0]: row[2] for row in map(str.split, listing.splitlines()) if len(row) > 2}
+    # An image's ID is its manifest's digest in Docker's containerd store. In the older store it is its
+    # configuration's digest, which a node records as a second name.
+    return [
+        image
+        for image, image_id in wanted.items()
+        if digests.get(objects.qualified_image(image)) not in (image_id, digests.get(image_id, image_id))
+    ]
+
+
+def _copy(step: Step, names: list[str], nodes: list[str]) -> str:
+    """Streams one archive into all the nodes, and returns what the programs complained of.
+
+    `kind load` writes the archive to disk first, and asks for all platforms, which a pulled image does not have.
+    """
+    program, env = step.engine.program, step.engine.environ()
+    save = [program, "save", *(["--multi-image-archive"] if program == "podman" else []), *names]
+    with TemporaryFile() as complaints:
+        with suppress(BrokenPipeError), ExitStack() as running:
+
+            def start(command: list[str], stdin: int | None, stdout: int) -> "subprocess.Popen[bytes]":
+                process = subprocess.Popen(command, stdin=stdin, stdout=stdout, stderr=complaints, env=env)
+                return running.enter_context(process)
+
+            importers = [
+                start([program, "exec", "-i", node, *_CTR, "import", "-"], subprocess.PIPE, subprocess.DEVNULL)
+                for node in nodes
+            ]
+            archive = start(save, None, subprocess.PIPE).stdout
+            while archive and (chunk := os.read(archive.fileno(), 1 << 20)):
+                for importer in importers:
+                    assert importer.stdin
+                    importer.stdin.write(chunk)
+        complaints.seek(0)
+        return complaints.read().decode(errors="replace")
+
+
+def load(step: Step, task: Load) -> None:
+    """It starts while the cluster does, as soon as the nodes' containerd answers."""
+    names = list(filter(images.can_be_copied, task.images))
+    images.obtain(step.engine, names)
+    wanted = images.ids(step.engine, names)
+    copies, complaints = 0, ""
+
+    def held() -> None:
+        nonlocal copies, complaints
+        is_up = bool(step.environment.read("cluster"))
+        while True:
+            try:
+                lacking = {node: found for node in step.nodes if (found := _lacking(step, node, wanted))}
+            except Failure as error:
+                raise Pending("the nodes are starting", Trouble(str(error), 30) if is_up else None) from None
+            if not lacking:
+                return
+            missing = sorted({image for found in lacking.values() for image in found})
+            if copies >= (3 if is_up else 1):  # a node's containerd may restart while the cluster is made
+                reason = (
+                    f"{', '.join(lacking)} still lacks {', '.join(missing)} after an import.\n{shell.tail(complaints)}"
+                )
+                raise Pending("the cluster is starting", Trouble(reason, 0) if is_up else None)
+            step.say(f"copying {len(missing)} image(s) to {len(lacking)} node(s)")
+            copies, complaints = copies + 1, _copy(step, missing, list(lacking))
+
+    # If the cluster never comes, its own step fails and cancels this one.
+    step.wait("the nodes to hold the images", held, timeout=float("inf"))

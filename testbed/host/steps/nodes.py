@@ -1,0 +1,103 @@
+"""Nodes: their labels, their GPUs and the fake ones."""
+
+from testbed.data import Data, dig
+from testbed.host import pods
+from testbed.host.kube import condition, holds
+from testbed.host.pods import Trouble
+from testbed.host.steps.context import Pending, Step
+from testbed.objects import GPU
+from testbed.tasks import AdvertiseGpus, FakeNodesAlive, KeepDaemonsOffFakeNodes, NodesReady, PrepareNodes, RealGpus
+
+_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+# How long the operator may report a machine without GPUs before it is believed.
+_DISCOVERY_SECONDS = 90
+
+
+def _real(step: Step) -> dict[str, Data]:
+    found = {node["metadata"]["name"]: node for node in step.kube.all("v1", "Node", labels="type!=kwok")}
+    if late := [name for name in step.nodes if name not in found]:
+        raise Pending(f"{', '.join(late)} has not joined")
+    return {name: found[name] for name in step.nodes}
+
+
+def _gpus(node: Data) -> int:
+    return int(dig(node, "status.allocatable", {}).get(GPU, 0))
+
+
+def prepare(step: Step, task: PrepareNodes) -> None:
+    def label() -> None:
+        control_plane = _real(step)[step.nodes[0]]
+        metadata = {
+            "labels": task.control_plane_labels,
+            "resourceVersion": control_plane["metadata"]["resourceVersion"],
+        }
+        # k3s does not taint its server, and kind does only if there are workers; so both are stated.
+        taints = [taint for taint in dig(control_plane, "spec.taints", []) if taint["key"] != _CONTROL_PLANE]
+        taints += [] if task.open_control_plane else [{"key": _CONTROL_PLANE, "effect": "NoSchedule"}]
+        step.kube.patch(f"/api/v1/nodes/{step.nodes[0]}", {"metadata": metadata, "spec": {"taints": taints}})
+        for name, labels in zip(sorted(step.nodes[1:]), task.worker_labels, strict=True):
+            step.kube.patch(f"/api/v1/nodes/{name}", {"metadata": {"labels": labels}})
+
+    step.wait("the nodes to join", label)
+
+
+def ready(step: Step, task: NodesReady) -> None:
+    def all_ready() -> None:
+        for name, node in _real(step).items():
+            if not holds(node, "Ready"):
+                raise Pending(f"{name} is not Ready. {condition(node, 'Ready').get('message', '')}")
+
+    step.wait("the nodes", all_ready)
+
+
+def advertise_gpus(step: Step, task: AdvertiseGpus) -> None:
+    def advertised() -> None:
+        nodes, size = _real(step), {GPU: str(task.count)}
+        if wrong := [name for name in step.nodes[1:] or step.nodes if _gpus(nodes[name]) != task.count]:
+            for name in wrong:
+                step.kube.patch(f"/api/v1/nodes/{name}/status", {"status": {"capacity": size, "allocatable": size}})
+            raise Pending(f"wanted {task.count} on {', '.join(wrong)}")
+
+    step.wait("simulated GPUs", advertised)
+
+
+def real_gpus(step: Step, task: RealGpus) -> None:
+    wanted = {name: len(cards) * task.slices for name, cards in step.environment.read("cluster")["gpus"].items()}
+
+    def allocatable() -> None:
+        found = {name: _gpus(node) for name, node in _real(step).items()}
+        if counts := "; ".join(
+            f"{name}: wanted {n}, found {found[name]}" for name, n in wanted.items() if found[name] != n
+        ):
+            verdict = condition(step.kube.get("nvidia.com/v1", "ClusterPolicy", "cluster-policy"), "Ready").get(
+                "reason"
+            )
+            if verdict in ("NoGPUNodes", "NFDLabelsMissing"):
+                advice = f"The GPU Operator sees no GPU ({verdict}); `testbed doctor` checks the host."
+                raise Pending("", Trouble(f"{counts}. {advice}", _DISCOVERY_SECONDS))
+            trouble = pods.worst(step.kube, step.kube.all("v1", "Pod", task.namespace))
+            raise Pending(counts, trouble and Trouble(f"{counts}. {trouble.reason}", trouble.patience))
+
+    step.wait("allocatable GPUs", allocatable)
+
+
+def keep_daemons_off(step: Step, task: KeepDaemonsOffFakeNodes) -> None:
+    term = {"matchExpressions": [{"key": "type", "operator": "NotIn", "values": ["kwok"]}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+    # The running pods are fine where they are, and restarting them would cut the network for a moment.
+    spec = {"updateStrategy": {"type": "OnDelete", "rollingUpdate": None}, "template": {"spec": {"affinity": affinity}}}
+    for daemon in step.kube.all("apps/v1", "DaemonSet", "kube-system"):
+        step.kube.patch(
+            step.kube.path("apps/v1", "DaemonSet", "kube-system", daemon["metadata"]["name"]), {"spec": spec}
+        )
+
+
+def fake_nodes_alive(step: Step, task: FakeNodesAlive) -> None:
+    def alive() -> None:
+        # The nodes are made with no conditions, so Ready is KWOK's doing. The taint is lifted a little later.
+        nodes = step.kube.all("v1", "Node", labels="type=kwok")
+        usable = sum(holds(node, "Ready") and "node.kubernetes.io/" not in str(node["spec"]) for node in nodes)
+        if usable != task.count:
+            raise Pending(f"{usable} of {task.count} are Ready")
+
+    step.wait("the fake nodes", alive, interval=max(0.25, task.count / 400))

@@ -1,0 +1,1 @@
+"""Bringing environments up, and making sure that they go."""

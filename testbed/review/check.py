@@ -1,0 +1,93 @@
+"""Submits every object of a plan to a real API server, with strict validation."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
+
+from testbed import objects
+from testbed.data import Data, dig, digest
+from testbed.host import apiserver
+from testbed.host.kube import ApiError, Kube
+from testbed.planning import Request
+
+_CRD = "CustomResourceDefinition"
+
+
+@dataclass(frozen=True)
+class Fault:
+    file: str
+    object: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    stack: str
+    objects: int
+    faults: list[Fault]
+
+
+class _Server:
+    """Stacks share most of their objects, so they share a server, and each object is submitted once."""
+
+    def __init__(self, kube: Kube) -> None:
+        self.kube = kube
+        self.installed: dict[str, str] = {}
+        self.ever_defined: set[tuple[str, str]] = set()
+        self.answers: dict[str, str | None] = {}
+
+    def _ask(self, item: Data, dry_run: bool, patience: float = 0) -> str | None:
+        not_served_yet = retry_if_exception(lambda error: isinstance(error, ApiError) and error.code in (404, 405))
+        try:
+            Retrying(retry=not_served_yet, stop=stop_after_delay(patience), wait=wait_fixed(0.2), reraise=True)(
+                self.kube.apply, item, dry_run
+            )
+        except ApiError as error:
+            if not error.code:
+                raise
+            return str(error)
+        return None
+
+    def _install(self, item: Data) -> str | None:
+        name, content = objects.title(item), digest(objects.body(item))
+        if self.installed.get(name) != content:
+            if problem := self._ask(item, dry_run=False):
+                return problem
+            self.installed[name] = content
+        return None
+
+    def _submit(self, crds: dict[tuple[str, str], str], item: Data) -> str | None:
+        kind = (item["apiVersion"].rpartition("/")[0], item["kind"])
+        if kind not in crds and kind in self.ever_defined:
+            return f"this stack installs no CRD for {item['kind']}"
+        key = digest(objects.body(item), crds.get(kind))
+        if key not in self.answers:
+            self.answers[key] = self._ask(item, dry_run=True, patience=10 if kind in crds else 0)
+        return self.answers[key]
+
+    def faults(self, items: list[Data]) -> Iterator[Fault]:
+        lasting = list({objects.title(item): item for item in objects.of_kind(items, "Namespace", _CRD)}.values())
+        rest = [item for item in items if item["kind"] not in ("Namespace", _CRD)]
+        crds = {
+            (dig(crd, "spec.group"), dig(crd, "spec.names.kind")): digest(crd.get("spec"))
+            for crd in objects.of_kind(items, _CRD)
+        }
+        self.ever_defined |= set(crds)
+        with ThreadPoolExecutor(4) as pool:
+            problems = list(pool.map(self._install, lasting))
+            problems += pool.map(partial(self._submit, crds), rest)
+        for item, problem in zip(lasting + rest, problems, strict=True):
+            if problem:
+                yield Fault(item.get(objects.ORIGIN, "(made by testbed)"), objects.title(item), problem)
+
+
+def check(requests: list[Request]) -> Iterator[Verdict]:
+    manifests = {one.instance.name: [item for part in one.plan.parts for item in part.manifest()] for one in requests}
+    for version in sorted({request.settings.kubernetes for request in requests}):
+        with apiserver.running(version) as kube:
+            server = _Server(kube)
+            for name in (one.instance.name for one in requests if one.settings.kubernetes == version):
+                yield Verdict(name, len(manifests[name]), list(server.faults(manifests[name])))
