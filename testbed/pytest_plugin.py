@@ -106,9 +106,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     scheduler, capabilities = _traits(item.config)
     scheduler = scheduler.removesuffix("-scheduler")
     if lacking := [name for name in needed if name not in capabilities]:
-        pytest.skip(
-            f"needs {', '.join(lacking)}; this stack ({scheduler} scheduler) has {', '.join(capabilities) or 'no capability'}"
-        )
+        has = ", ".join(capabilities) or "no capability"
+        pytest.skip(f"needs {', '.join(lacking)}; this stack ({scheduler} scheduler) has {has}")
     if is_agnostic and scheduler != primary:
         pytest.skip(f"agnostic, so it runs on the primary scheduler ({primary}) and not on {scheduler}")
 

@@ -34,7 +34,7 @@ class _SettingsLoader(_Loader):
 
 
 for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
 for _tag in ("int", "float"):
     _SettingsLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _SettingsLoader.construct_number)
 
@@ -93,6 +93,14 @@ def read_bytes(path: Path, limit: int = MAX_MANIFEST_BYTES) -> bytes:
 
 def documents(text: bytes | str, where: object) -> list[Any]:
     return _load(text, where, _Loader)
+
+
+def document(path: Path) -> dict[str, Any]:
+    """Another program's file of one mapping, such as a kustomization."""
+    content = (documents(read_bytes(path), path) or [{}])[0]
+    if not isinstance(content, dict):
+        raise Refusal(f"{path} must hold `key: value` lines, not a {type(content).__name__}.")
+    return content
 
 
 def setting(text: bytes | str, where: object) -> Any:

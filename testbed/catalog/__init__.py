@@ -19,7 +19,7 @@ from testbed.catalog import (
     trainer,
     volcano,
 )
-from testbed.catalog.contracts import Scheduler, Site, Workload
+from testbed.catalog.contracts import Parts, Scheduler, Site, Workload
 from testbed.errors import Missing, Refusal
 from testbed.model import Part, Plan, Reader
 from testbed.settings import Settings
@@ -47,7 +47,7 @@ def plan(settings: Settings, reader: Reader, base: Path) -> Plan:
     """`base` is the folder that the add-ons' paths start from."""
     scheduler, workload = SCHEDULERS[settings.scheduler](settings), WORKLOADS[settings.workload]
     site = Site(settings, reader, base, scheduler, workload)
-    stages = [
+    stages: list[list[Parts]] = [
         [cluster.parts],
         [gpu_operator.parts, sim_gpus.parts, fake_nodes.parts, scheduler.parts],
         [workload.parts],

@@ -52,9 +52,8 @@ def parts(site: Site) -> list[Part]:
         return [Part("inference", builds=builds, images=images), *bare.parts(site)]
 
     for pool in objects.of_kind(routing, "InferencePool"):
-        dig(pool, "spec.endpointPickerRef", {}).pop(
-            "namespace", None
-        )  # upstream sets it, but the CRD has no such field
+        # Upstream sets it, but the CRD has no such field.
+        dig(pool, "spec.endpointPickerRef", {}).pop("namespace", None)
     install.start_promptly(routing)
     model_server.fit(site, servers)
     crds = site.reader.manifests(source.folder / "config/crd/bases")

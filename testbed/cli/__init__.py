@@ -12,7 +12,7 @@ from testbed.errors import Failure
 from testbed.lifecycle.signals import Interrupted
 
 app = typer.Typer(
-    help="Throw-away Kubernetes test environments. Exit status 2 means that the input was refused and nothing was made.",
+    help="Throw-away Kubernetes test environments. Exit status 2: the input was refused, and nothing was made.",
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,

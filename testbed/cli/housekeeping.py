@@ -67,9 +67,8 @@ def sweep(
         except Failure as error:
             problems.append(str(error))
         else:
-            say(
-                f"{'Would remove' if dry_run else 'Removed'} {entry.name} ({entry.environment.cluster}): {entry.verdict}."
-            )
+            done = "Would remove" if dry_run else "Removed"
+            say(f"{done} {entry.name} ({entry.environment.cluster}): {entry.verdict}.")
     if not dry_run:
         tidy()
     if as_json:

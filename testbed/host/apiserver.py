@@ -45,7 +45,7 @@ def running(kubernetes: str) -> Iterator[Kube]:
     try:
         (folder / "config.yaml").write_text(_config(kubernetes))
         env = shell.environ({"KWOK_WORKDIR": str(folder), processes.MARK: folder.name})
-        files = ["--config", folder / "config.yaml", "--kubeconfig", folder / "kubeconfig"]
+        files = [f"--config={folder}/config.yaml", f"--kubeconfig={folder}/kubeconfig"]
         shell.run("kwokctl", "create", "cluster", "--wait=2m", *files, env=env, timeout=900)
         yield Kube(folder / "kubeconfig")
     finally:

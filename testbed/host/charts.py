@@ -15,7 +15,7 @@ from testbed.objects import ORIGIN
 
 
 def _read(path: Path) -> Data:
-    return next(iter(yamlfile.documents(yamlfile.read_bytes(path), path)), {}) if path.exists() else {}
+    return yamlfile.document(path) if path.exists() else {}
 
 
 def _is_enabled(dependency: Data, values: Data) -> bool:

@@ -33,7 +33,7 @@ def _gather(folder: Path, mirror: Mirror, found: dict[Path, Data | None]) -> Non
     file = _kustomization(folder)
     if not file or file in found:
         return
-    content = found[file] = next(iter(yamlfile.documents(yamlfile.read_bytes(file), file)), {})
+    content = found[file] = yamlfile.document(file)
     for key in {"resources", "components", "bases"} & set(content):
         content[key] = [_local(resource, folder, mirror) for resource in content[key] or []]
     for text in (value for value in walk(content) if isinstance(value, str)):

@@ -7,6 +7,7 @@ import time
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
+from testbed.data import Data
 from testbed.home import Environment
 from testbed.host.engine import Engine
 
@@ -35,8 +36,8 @@ def find(engine: Engine, cluster: str | None = None) -> list[Lease]:
     """The newest lease of one cluster, or of each."""
     leases = {}
     for volume in sorted(engine.inspect("volume", *_volumes(engine, cluster)), key=lambda volume: volume["Name"]):
-        labels = {field.name: volume["Labels"].get(f"testbed.{field.name}", "") for field in fields(Lease)}
-        times = {name: int(labels[name]) for name in ("created", "expires") if labels[name].isdigit()}
+        labels: Data = {field.name: volume["Labels"].get(f"testbed.{field.name}", "") for field in fields(Lease)}
+        times: Data = {name: int(labels[name]) for name in ("created", "expires") if labels[name].isdigit()}
         if re.fullmatch(r"tb-[a-z0-9-]+", labels["cluster"]) and len(times) == 2:
             leases[labels["cluster"]] = Lease(**labels | times)
     return list(leases.values())

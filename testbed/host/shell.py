@@ -14,7 +14,6 @@ def tail(output: str, lines: int = 20) -> str:
 
 
 def environ(changes: Mapping[str, str] | None = None) -> dict[str, str]:
-
     return {**os.environ, **(changes or {})}
 
 

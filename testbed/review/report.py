@@ -43,7 +43,8 @@ def _lines(changes: list[Change], stacks: list[str]) -> Iterator[str]:
 def _headline(changes: list[Change], stacks: list[str]) -> str:
     if not changes:
         return f"No change in {len(stacks)} stack(s)."
-    return f"{len(changes)} change(s) in {len({name for one in changes for name in one.stacks})} of {len(stacks)} stack(s)."
+    reached = {name for change in changes for name in change.stacks}
+    return f"{len(changes)} change(s) in {len(reached)} of {len(stacks)} stack(s)."
 
 
 def text(changes: list[Change], stacks: list[str]) -> str:

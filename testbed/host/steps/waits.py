@@ -17,9 +17,9 @@ def _shortfall(kind: str, workload: Data) -> str | None:
     if status.get("observedGeneration", 0) < workload["metadata"]["generation"]:
         return "its controller has not seen it yet"
     if kind == "DaemonSet":
-        wanted, counts = status["desiredNumberScheduled"], ("updatedNumberScheduled", "numberReady")
+        wanted, counts = status["desiredNumberScheduled"], ["updatedNumberScheduled", "numberReady"]
     else:
-        wanted, counts = workload["spec"]["replicas"], ("replicas", "updatedReplicas", "readyReplicas")
+        wanted, counts = workload["spec"]["replicas"], ["replicas", "updatedReplicas", "readyReplicas"]
     if all(status.get(count, 0) == wanted for count in counts):
         return None
     refused = condition(workload, "ReplicaFailure").get("message")

@@ -1,0 +1,37 @@
+name: Nightly
+
+on:
+  schedule:
+    - cron: 17 2 * * *
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency: nightly
+
+jobs:
+  choose:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    permissions:
+      contents: read
+    outputs:
+      matrix: ${{ steps.matrix.outputs.matrix }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: ./
+      - id: matrix
+        name: Every suite, stack and version
+        run: |
+          matrix=$(testbed matrix trainer --nightly)
+          echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
+
+  suites:
+    needs: choose
+    permissions:
+      contents: read
+    uses: ./.github/workflows/suites.yaml
+    with:
+      matrix: ${{ needs.choose.outputs.matrix }}

@@ -1,0 +1,90 @@
+name: testbed
+description: Run a command in a throw-away Kubernetes test environment, and always remove it.
+
+inputs:
+  stack:
+    description: The stack, such as cpu-default or gpu-kai.
+    default: cpu-default
+  command:
+    description: The Bash command to run in the environment. With none, the action only installs `testbed`.
+    default: ""
+  source:
+    description: A checkout to build and test, a release or a git ref.
+    default: ""
+  set:
+    description: Settings to override, one KEY=VALUE a line.
+    default: ""
+  stacks:
+    description: A folder of your own stack files.
+    default: ""
+  working-directory:
+    description: Where the command runs, and where `source` and `stacks` start from.
+    default: .
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      with:
+        python-version: "3.12"
+        update-environment: false
+
+    - id: install
+      name: Install testbed
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: | # zizmor: ignore[github-env] the path is the runner's own
+        place=$RUNNER_TEMP/testbed
+        "$PYTHON" -m venv "$place/venv"
+        "$place/venv/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        mkdir -p "$place/bin"
+        ln -sf "$place/venv/bin/testbed" "$place/bin/"
+        echo "$place/bin" >>"$GITHUB_PATH"
+        echo "pins=$(git hash-object "$GITHUB_ACTION_PATH/testbed/pins.py")" >>"$GITHUB_OUTPUT"
+        echo "name=job-$GITHUB_RUN_ID-$RANDOM$RANDOM" >>"$GITHUB_OUTPUT"
+
+    # A self-hosted runner keeps its home between jobs.
+    - if: runner.environment == 'github-hosted'
+      uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        key: testbed-${{ runner.os }}-${{ runner.arch }}-${{ steps.install.outputs.pins }}-${{ github.job }}
+        path: |
+          ~/.testbed/bin
+          ~/.testbed/tools
+          ~/.testbed/pulumi/plugins
+
+    - id: run
+      if: inputs.command != ''
+      name: Run the command
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        NAME: ${{ steps.install.outputs.name }}
+        STACK: ${{ inputs.stack }}
+        COMMAND: ${{ inputs.command }}
+        SOURCE: ${{ inputs.source }}
+        SET: ${{ inputs.set }}
+        STACKS: ${{ inputs.stacks }}
+      run: |
+        flags=("--name=$NAME" "--diagnostics=$RUNNER_TEMP/$NAME" "--source=$SOURCE" ${STACKS:+"--stacks=$STACKS"})
+        while read -r line; do
+          [[ -z ${line//[[:space:]]/} ]] || flags+=("--set=$line")
+        done <<<"$SET"
+        # With exec, the runner's cancellation reaches testbed and not just this shell.
+        exec testbed run "${flags[@]}" -- "$STACK" bash -eo pipefail -c "$COMMAND"
+
+    - if: always() && inputs.command != '' && steps.install.outcome == 'success'
+      name: Check that nothing is left
+      shell: bash
+      env:
+        NAME: ${{ steps.install.outputs.name }}
+      run: testbed down "$NAME"
+
+    - if: always() && steps.run.outcome == 'failure'
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7
+      with:
+        name: testbed-${{ steps.install.outputs.name }}
+        path: ${{ runner.temp }}/${{ steps.install.outputs.name }}
+        if-no-files-found: ignore

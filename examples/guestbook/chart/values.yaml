@@ -1,0 +1,4 @@
+image:
+  repository: example.com/guestbook
+  tag: latest
+greeting: Hi

@@ -1,0 +1,12 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: visit
+spec:
+  restartPolicy: OnFailure
+  containers:
+    - name: visit
+      image: busybox:1.37
+      command: [wget, -T, "5", -O, "-", $(ADDRESS)]
+      envFrom:
+        - configMapRef: {name: visitor}
