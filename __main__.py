@@ -12,8 +12,8 @@ from testbed.stacks import Instance
 
 try:
     request = Request(Instance.find(pulumi.get_stack()))
-    plan = request.plan
     warnings = [] if pulumi.runtime.is_dry_run() else request.preflight()
+    plan = request.plan
     tokens = drift.examine(request.environment, request.engine, plan)
     fingerprints = request.fingerprints
 except Failure as error:

@@ -51,22 +51,23 @@ class Request:
     def tools(self) -> list[str]:
         return ["pulumi", *DRIVERS[self.plan.cluster.driver].tools(self.plan.cluster)]
 
+    def _check_machine(self) -> list[str]:
+        findings = doctor.machine(self.settings, self.engine)
+        if errors := [one for one in findings if one.level == "error"]:
+            raise Refusal(f"This machine cannot run {self.instance.base}:" + "".join(f"\n  {one}" for one in errors))
+        if lease.is_foreign(self.environment, self.engine):
+            raise Refusal(
+                f"A cluster named {self.environment.cluster} exists, and testbed did not make it. "
+                "Remove it yourself, or choose another --name."
+            )
+        return [str(one) for one in findings if one.level == "warning"]
+
     def preflight(self) -> list[str]:
         """Refuses what cannot work before anything is made, installs missing tools, and returns warnings."""
-        for task in self.plan.secrets:
-            secrets.require(task.variable)
+        for variable in catalog.WORKLOADS[self.settings.workload].secrets(self.settings):
+            secrets.require(variable)
+        warnings = [] if self.environment.read("cluster") else self._check_machine()
         _ = self.fingerprints
-        findings = []
-        if not self.environment.read("cluster"):
-            findings = doctor.machine(self.settings, self.engine, bool(self.plan.builds))
-            if errors := [one for one in findings if one.level == "error"]:
-                listing = "".join(f"\n  {one.check}: {one.found}. {one.fix}" for one in errors)
-                raise Refusal(f"This machine cannot run {self.instance.base}:{listing}")
-            if lease.is_foreign(self.environment, self.engine):
-                raise Refusal(
-                    f"A cluster named {self.environment.cluster} exists, and testbed did not make it. "
-                    "Remove it yourself, or choose another --name."
-                )
         missing = images.unobtainable(self.engine, [*host_images(self.plan.cluster), *self.plan.images], self.mirror)
         try:
             tools.ensure(*self.tools)
@@ -74,7 +75,7 @@ class Request:
             missing += error.things
         if missing:
             raise Missing(missing)
-        return [f"{one.check}: {one.found}. {one.fix}" for one in findings if one.level == "warning"]
+        return warnings
 
 
 def select(names: Sequence[str], assignments: Sequence[str], folder: Path | None) -> list[Request]:

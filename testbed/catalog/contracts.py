@@ -44,6 +44,8 @@ class Workload:
     # A path that only this project's checkouts have.
     landmark: str = ""
     workers: Workers = Workers()
+    # The variables that must hold a credential.
+    secrets: Callable[[Settings], list[str]] = lambda _: []
 
 
 @dataclass(frozen=True)

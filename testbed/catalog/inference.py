@@ -59,9 +59,15 @@ def parts(site: Site) -> list[Part]:
     crds = site.reader.manifests(source.folder / "config/crd/bases")
     items = [objects.namespace(NAMESPACE), *crds, *routing, *servers]
     inference = install.manifests("inference", items, site.earlier, builds)
-    if "hf-token" in json.dumps(servers):
-        inference.before.append(StoreSecret("HF_TOKEN", NAMESPACE, "hf-token", "token"))
+    inference.before = [
+        StoreSecret(name, NAMESPACE, "hf-token", "token") for name in model_server.secrets(site.settings)
+    ]
     return [inference, Part("proof", ["inference"], ready=[_proof(site)])]
 
 
-WORKLOAD = Workload(parts, "github.com/kubernetes-sigs/gateway-api-inference-extension", f"{_TEST_DATA}/envoy.yaml")
+WORKLOAD = Workload(
+    parts,
+    "github.com/kubernetes-sigs/gateway-api-inference-extension",
+    f"{_TEST_DATA}/envoy.yaml",
+    secrets=model_server.secrets,
+)

@@ -30,6 +30,10 @@ def model(settings: Settings) -> str:
     return settings.model or _MODELS[_flavour(settings)]
 
 
+def secrets(settings: Settings) -> list[str]:
+    return ["HF_TOKEN"] if _flavour(settings) == "gpu" else []
+
+
 def fit(site: Site, items: list[Data]) -> None:
     flavour = _flavour(site.settings)
     for deployment in objects.of_kind(items, "Deployment"):

@@ -87,8 +87,7 @@ def doctor(
 
     request = options.request(stack or "cpu-default", None, set_, source, folder)
     settings = request.settings
-    builds = bool(settings.checkout or any(addon.images for addon in settings.addons))
-    findings = [*doctor.machine(settings, request.engine, builds), *doctor.programs(settings)]
+    findings = [*doctor.machine(settings, request.engine), *doctor.programs(settings)]
     rows = [[one.level, one.check, f"{one.found}. {one.fix}" if one.fix else one.found] for one in findings]
     print(json.dumps([asdict(one) for one in findings], indent=2) if as_json else table(rows))
     raise typer.Exit(any(one.level == "error" for one in findings))

@@ -28,6 +28,9 @@ class Finding:
     found: str
     fix: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.check}: {self.found}. {self.fix}"
+
 
 def _judge(check: str, good: object, found: str, fix: str, level: Literal["warning", "error"] = "error") -> Finding:
     return Finding(check, "ok", found) if good else Finding(check, level, found, fix)
@@ -61,7 +64,8 @@ def _capacity(settings: Settings, info: Data) -> Iterator[Finding]:
         yield _judge("disk", free >= 10, f"{free:.0f} GiB free in {root}", fix, "warning" if free >= 2 else "error")
 
 
-def _builder(settings: Settings, info: Data, builds: bool) -> Iterator[Finding]:
+def _builder(settings: Settings, info: Data) -> Iterator[Finding]:
+    builds = settings.checkout or any(addon.images for addon in settings.addons)
     if builds and settings.engine == "docker":
         has_buildx = any(plugin.get("Name") == "buildx" for plugin in dig(info, "ClientInfo.Plugins", []))
         yield _judge("buildx", has_buildx, "installed" if has_buildx else "missing", "Install Docker's buildx plugin.")
@@ -101,9 +105,9 @@ def _nvidia(settings: Settings, info: Data) -> Iterator[Finding]:
     yield _judge("GPUs as mounts", is_on, f"{_VOLUME_MOUNTS} is {'on' if is_on else 'off'}", fix)
 
 
-def machine(settings: Settings, engine: Engine, builds: bool) -> list[Finding]:
+def machine(settings: Settings, engine: Engine) -> list[Finding]:
     finding, info = _engine(engine)
-    of_engine = [*_builder(settings, info, builds), *_capacity(settings, info)] if info else []
+    of_engine = [*_builder(settings, info), *_capacity(settings, info)] if info else []
     nvidia = _nvidia(settings, info) if settings.hardware == "gpu" else ()
     return [finding, *of_engine, *_inotify(settings), *_proxy(), *nvidia]
 

@@ -1,0 +1,105 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from testbed import __version__
+from testbed.cli.progress import chart
+from testbed.lifecycle.timeline import Span
+from tests.support.files import stack, write
+
+INFO = {"ServerVersion": "26", "MemTotal": 1 << 30, "DefaultRuntime": "runc", "DockerRootDir": "/absent"}
+
+
+@pytest.fixture
+def bare(user, tmp_path):
+    """A machine with Python and nothing else."""
+    return user.having(PATH=f"{Path(sys.executable).parent}:{tmp_path}")
+
+
+@pytest.fixture
+def with_docker(bare, tmp_path):
+    write(tmp_path, {"docker": f"#!/bin/sh\n[ \"$1\" != info ] || echo '{json.dumps(INFO)}'\n"})
+    (tmp_path / "docker").chmod(0o755)
+    return bare
+
+
+def test_help_and_version_import_nothing_heavy(user):
+    imported = user.having(PYTHONPROFILEIMPORTTIME=1).testbed("--help").stderr
+    assert not {"pydantic", "pulumi", "yaml", "urllib3"} & set(imported.split())
+    assert user.testbed("--version").stdout == f"testbed {__version__}\n"
+
+
+def test_completion_offers_stacks(user):
+    shell = user.having(_TESTBED_COMPLETE="complete_bash", COMP_WORDS="testbed up sim-", COMP_CWORD=2)
+    assert shell.testbed().stdout.split() == ["sim-default", "sim-kai", "sim-volcano"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["up", "cpu-defualt"], "Did you mean 'cpu-default'"),
+        (["up", "--set", "workers=many"], "--set: workers"),
+        (["up", "--set", "workers"], "give KEY=VALUE"),
+        (["up", "--name", " "], "The name is empty"),
+        (["up", "--stacks", "absent"], "does not exist"),
+        (["render", "sim-kai"], "kai-scheduler@v0.16.9\n  github.com/kubeflow/trainer@v2.3.0"),
+        (["run", "cpu-default", "--", "no such program"], "not an executable program"),
+    ],
+)
+def test_refused_input_exits_with_2_and_makes_nothing(user, arguments, message):
+    assert message in user.testbed(*arguments, status=2).stderr
+    assert not list(user.home.glob("environments/*"))
+
+
+def test_without_docker_up_says_what_to_install(bare):
+    assert "docker is not installed. Install it" in bare.testbed("up", status=2).stderr
+
+
+def test_without_a_gpu_up_points_to_the_simulated_stack(with_docker):
+    assert "use sim-kai" in with_docker.testbed("up", "gpu-kai", status=2).stderr
+
+
+@pytest.mark.parametrize("token", ["", " \n"])
+@pytest.mark.parametrize("prepare_only", ["true", "false"])
+def test_a_missing_token_is_refused_before_all_else(bare, token, prepare_only):
+    done = bare.having(HF_TOKEN=token).testbed("up", "inference-gpu", f"--set=prepareOnly={prepare_only}", status=2)
+    assert "needs HF_TOKEN" in done.stderr
+    assert not list(bare.home.glob("environments/*"))
+
+
+def test_doctor_reports_every_finding_with_its_fix_and_changes_nothing(with_docker):
+    done = with_docker.having(HTTPS_PROXY="http://localhost:3128").testbed("doctor", "gpu-kai", "--json", status=1)
+    faults = {one["check"]: one["fix"] for one in json.loads(done.stdout) if one["level"] != "ok"}
+    assert {"memory", "proxy", "NVIDIA driver", "NVIDIA toolkit", "Docker runtime", "pulumi", "kind"} <= set(faults)
+    assert all(faults.values())
+    assert not with_docker.home.exists()
+
+
+@pytest.mark.parametrize(
+    ("addons", "message"),
+    [
+        ([{"name": "a", "manifests": "absent.yaml"}], "absent.yaml does not exist"),
+        ([{"name": "a", "manifests": "nameless.yaml"}], "nameless.yaml: an object has no metadata.name"),
+        ([{"name": "a", "manifests": "m.yaml", "after": "b"}], "which is no add-on"),
+        ([{"name": "a", "manifests": "m.yaml", "after": "a"}], "wait for each other"),
+        ([{"name": "a", "manifests": "m.yaml, m.yaml"}], "ConfigMap a/m is defined twice"),
+        ([{"name": "nodes", "manifests": "m.yaml"}], "Rename the add-on"),
+        ([{"name": "a", "chart": "."}], "has no Chart.yaml"),
+        ([{"name": "a", "kustomize": "."}], "has no kustomization.yaml"),
+    ],
+)
+def test_a_faulty_add_on_is_refused(user, addons, message):
+    files = {
+        "Pulumi.mine.yaml": stack(workload="none", addons=addons),
+        "m.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: m}}",
+        "nameless.yaml": "{apiVersion: v1, kind: ConfigMap}",
+    }
+    assert message in user.testbed("render", "mine", "--stacks", write(user.cwd, files), status=2).stderr
+
+
+def test_the_timeline_marks_the_critical_path():
+    spans = [Span("claim", 0, 1), Span("build", 1, 5), Span("cluster", 1, 15), Span("proof", 15, 20)]
+    marked = [line.split()[1] for line in chart(spans).splitlines()[:-1] if line.startswith("*")]
+    assert marked == ["claim", "cluster", "proof"]

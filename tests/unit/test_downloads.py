@@ -1,0 +1,94 @@
+import hashlib
+import http.server
+import io
+import json
+import tarfile
+import threading
+from functools import partial
+
+import pytest
+
+from testbed import pins
+from testbed.errors import Missing, Refusal
+from testbed.host import shell, tools
+from testbed.host.mirror import Mirror
+from tests.support.files import write
+
+KIND = f"#!/bin/sh\necho kind v{pins.TOOLS['kind'][0]}\n".encode()
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """A download site on loopback that publishes kind, and a PATH with a kind that is too old."""
+    write(tmp_path / "old", {"kind": "#!/bin/sh\necho kind v0.20.0\n"})
+    (tmp_path / "old/kind").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'old'}:/usr/bin:/bin")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("TESTBED_MIRROR")
+    (folder := tmp_path / "site").mkdir()
+    handler = partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+
+        def publish(name, content, sums=None):
+            (folder / name).write_bytes(content)
+            checksum = hashlib.sha256(content).hexdigest()
+            (folder / "sums").write_text((sums or "{sum}  {name}\n").replace("{sum}", checksum).replace("{name}", name))
+            address = f"http://127.0.0.1:{server.server_port}"
+            monkeypatch.setitem(tools.RELEASES, "kind", tools.Release(f"{address}/{name}", f"{address}/sums"))
+
+        yield publish
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    "sums",
+    [
+        "{sum}",
+        "0" * 64 + "  other\n{sum}  _dist/{name}\n",
+        json.dumps({"assets": [{"name": "other", "digest": None}, {"name": "{name}", "digest": "sha256:{sum}"}]}),
+    ],
+)
+def test_a_tool_that_is_too_old_is_replaced(site, sums):
+    site("kind", KIND, sums)
+    tools.ensure("kind")
+    assert pins.TOOLS["kind"][0] in shell.run("kind", "version")
+
+
+def test_a_tool_is_unpacked_and_later_installed_from_the_mirror(site, home, tmp_path, monkeypatch):
+    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w:gz") as tar:
+        member = tarfile.TarInfo("linux/kind")
+        member.size, member.mode = len(KIND), 0o755
+        tar.addfile(member, io.BytesIO(KIND))
+    site("kind.tar.gz", archive.getvalue())
+    tools.download("kind", Mirror())
+    (tmp_path / "site/kind.tar.gz").unlink()
+    monkeypatch.setenv("TESTBED_MIRROR", str(home / "mirror"))
+    monkeypatch.setenv("TESTBED_HOME", str(tmp_path / "another"))
+    tools.ensure("kind")
+    assert tools.found_version("kind") == pins.TOOLS["kind"][0]
+
+
+def test_a_download_with_the_wrong_checksum_is_not_installed(site, home):
+    site("kind", KIND, "0" * 64)
+    with pytest.raises(Refusal, match="does not match"):
+        tools.ensure("kind")
+    assert not (home / "bin/kind").exists()
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "asset"), [("Darwin", "arm64", "darwin-arm64"), ("Linux", "x86_64", "linux-x64")]
+)
+def test_a_mirror_names_all_that_it_lacks_for_this_platform(monkeypatch, tmp_path, system, machine, asset):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("platform.system", lambda: system)
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    with pytest.raises(Missing) as refusal:
+        tools.ensure("pulumi", "kind")
+    assert len(refusal.value.things) == 2
+    assert refusal.value.things[1].endswith(f"{asset}.tar.gz")
+
+
+def test_an_address_cannot_leave_the_mirror():
+    with pytest.raises(Refusal, match="not a plain address"):
+        Mirror().file("https://example.com/../../secret")
