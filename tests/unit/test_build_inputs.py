@@ -40,5 +40,5 @@ def test_base_images_leave_out_stages(tmp_path):
 
 
 def test_a_missing_dockerfile_is_refused(tmp_path):
-    with pytest.raises(Refusal, match="The image x needs .*Dockerfile"):
+    with pytest.raises(Refusal, match=r"The image x needs .*Dockerfile"):
         fingerprint(Build("x", "x", str(tmp_path), "Dockerfile"))

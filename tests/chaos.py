@@ -1,0 +1,81 @@
+"""Kills `up`, `run` and `destroy` at seeded random moments, cleans up as the manual says, and counts the leaks."""
+
+import argparse
+import os
+import random
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.support import faults, files, inventory
+from tests.support.faults import STACK
+from tests.support.user import User, eventually
+
+PLAIN = ["--stack", STACK, "--yes", "--skip-preview"]
+# The command, and about how many seconds it takes.
+VICTIMS = {
+    "pulumi up": (["pulumi", "up", *PLAIN], 28),
+    "testbed run": (["testbed", "run", STACK, "--", "sleep", "1"], 34),
+    "pulumi destroy": (["pulumi", "destroy", *PLAIN], 2.5),
+    "testbed up": (["testbed", "up", STACK], 28),
+    "testbed down": (["testbed", "down", STACK], 3.5),
+}
+
+
+def _kill(shell, victim, dice):
+    command, seconds = VICTIMS[victim]
+    if victim.endswith(("destroy", "down")):
+        shell.testbed("up", STACK)
+    moment, kill = dice.uniform(0, seconds), dice.choice([os.kill, os.killpg])
+    process = shell.start(*command)
+    with suppress(AssertionError):
+        eventually(lambda: process.poll() is not None, moment, interval=0.02)
+    if process.poll() is not None:  # too late, so it does not count
+        return None
+    kill(process.pid, signal.SIGKILL)
+    process.wait()
+    return f"{victim} at {moment:.1f} s, {'with its group' if kill is os.killpg else 'alone'}"
+
+
+def _left(shell, victim, before):
+    if victim.startswith("pulumi"):
+        shell.pulumi("cancel", STACK)
+        shell.pulumi("destroy", STACK)
+        # Pulumi's own plugins outlive it, until they time out or `testbed down` ends them.
+        return {thing for thing in inventory.difference(shell, before, 1) if "/pulumi-" not in thing}
+    if victim != "testbed run":  # which has its watchdog
+        shell.testbed("down", STACK)
+    return inventory.difference(shell, before, 60)
+
+
+def leaks(user, kills, seed):
+    """`user` is in a clone of testbed."""
+    dice, found, done = random.Random(seed), [], 0
+    with TemporaryDirectory() as folder:
+        shell = user.evaluating("--stacks", faults.project(Path(folder)))
+        before = inventory.take(shell)
+        while done < kills:
+            victim = list(VICTIMS)[done % len(VICTIMS)]
+            kill = _kill(shell, victim, dice)
+            left = _left(shell, victim, before)
+            shell.testbed("down", STACK)
+            left |= inventory.difference(shell, before)
+            done += bool(kill)
+            found += [(kill, left)] if left else []
+            print(f"{done:3} {kill or f'({victim} ended first)'}: {sorted(left) or 'clean'}", flush=True)
+    return found
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=int(time.time()))
+    given = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        user = User.at(Path(scratch))
+        found = leaks(user.inside(files.clone(user.cwd)), given.kills, given.seed)
+    print(f"{given.kills} kills, {len(found)} leaks (seed {given.seed})")
+    sys.exit(bool(found))

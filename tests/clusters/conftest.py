@@ -1,0 +1,85 @@
+"""Every test here needs Docker. They share one home, whose path has the characters that break scripts."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support import files
+from tests.support.user import User
+
+LAB = files.ROOT.parent / "shared/lab/lab"
+
+
+def _docker_answers():
+    return shutil.which("docker") and subprocess.run(["docker", "info"], capture_output=True).returncode == 0
+
+
+@pytest.fixture(scope="session")
+def machine(tmp_path_factory):
+    if not _docker_answers():
+        pytest.skip("Docker is not running, so the cluster tests are skipped")
+    return User.at(tmp_path_factory.mktemp("machine") / 'Zoë\'s [odd] "place"')
+
+
+def _remove_everything(user):
+    for name, entry in user.listed().items():
+        if entry["home"] == str(user.home):
+            user.testbed("down", name)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _leave_nothing_after_a_failure(machine):
+    yield
+    _remove_everything(machine)
+
+
+@pytest.fixture
+def user(machine, tmp_path):
+    (folder := tmp_path / "my [é] 'work'").mkdir()
+    return machine.inside(folder)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("lab") and not (LAB.exists() and os.environ.get("TESTBED_MIRROR")):
+        pytest.skip("it needs the lab")
+
+
+@pytest.fixture(scope="session")
+def clone(machine):
+    return files.clone(machine.cwd / "testbed")
+
+
+@pytest.fixture
+def checkout(user):
+    user.run(LAB, "checkout", user.cwd / "trainer")
+    return user.cwd / "trainer"
+
+
+@pytest.fixture(scope="session")
+def stand_ins(machine):
+    """Gives the stand-in program the names of images that cannot be had here."""
+    context, named = machine.cwd / "stand-in", set()
+    shutil.copytree(files.ROOT / "tests/doubles/stand-in", context)
+    subprocess.run(["go", "build", "-o", "stand-in", "main.go"], cwd=context, env=os.environ | {"CGO_ENABLED": "0"})
+    [image] = machine.docker("build", "--quiet", context)
+
+    def name(*references):
+        for reference in set(references) - named:
+            assert not machine.docker("images", "--quiet", reference), f"{reference} is real, and would be replaced"
+            machine.docker("tag", image, reference)
+            named.add(reference)
+
+    yield name
+    machine.docker("rmi", "--force", image)
+
+
+@pytest.fixture
+def gpu_host(user, stand_ins):
+    operands = ["nvcr.io/nvidia/gpu-operator:v26.3.1", "nvcr.io/nvidia/k8s-device-plugin:v0.19.0"]
+    stand_ins(*operands, "registry.k8s.io/nfd/node-feature-discovery:v0.18.3")
+    exporter = "nvcr.io/nvidia/k8s/dcgm-exporter:4.5.1-4.8.0-distroless"
+    stand_ins(exporter, "nvcr.io/nvidia/k8s/container-toolkit:v1.19.0")  # the frozen chart cannot turn these off
+    doubles = files.ROOT / "tests/doubles/gpu"
+    return user.finding(doubles).having(REAL_DOCKER=shutil.which("docker"), XDG_CONFIG_HOME=doubles)

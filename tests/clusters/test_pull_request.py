@@ -1,0 +1,123 @@
+"""Runs the commands of the workflows and of the action as they stand, on the example add-on."""
+
+import json
+import os
+
+import pytest
+
+from tests.support import faults, files, inventory
+from tests.support.files import commit, edit, workflow_step
+
+LIFE = ".github/workflows/pull-request-stack.yaml"
+REVIEW = ".github/workflows/pull-request.yaml"
+NAME = f"pr-7-{faults.STACK}"
+
+
+def step(runner, file, step_id, **options):
+    return runner.run("bash", "-eo", "pipefail", "-c", workflow_step(file, step_id), **options)
+
+
+def served(cluster):
+    script = 'echo "$GREETING"; wget -qO- localhost:8080'
+    return cluster.kubectl("exec", "--namespace=guestbook", "deploy/guestbook", "--", "sh", "-c", script)
+
+
+def test_a_pull_requests_life(user):
+    project = faults.project(user.cwd)
+    runner = user.having(STACK=faults.STACK, NUMBER=7, TESTBED_STACKS=project, RUNNER_TEMP=project)
+    with inventory.unchanged(user):
+        step(runner, LIFE, "up")
+        cluster = runner.cluster(NAME)
+        [node] = cluster.get("nodes")
+        assert served(cluster) == "Hello\nWelcome to the guestbook.\n"
+
+        edit(project / "app/index.html", "Welcome", "Welcome back")
+        edit(project / "Pulumi.guestbook.yaml", "Hello", "Good day")
+        step(runner, LIFE, "up")
+        assert served(cluster) == "Good day\nWelcome back to the guestbook.\n"
+        assert cluster.get("nodes")[0]["metadata"]["uid"] == node["metadata"]["uid"]
+
+        user.docker("rm", "--force", "--volumes", node["metadata"]["name"])
+        assert runner.listed()[NAME]["health"] == "missing"
+        assert "no change" not in step(runner, LIFE, "up").stderr
+        assert served(cluster).startswith("Good day")
+
+        step(runner, ".github/workflows/sweep.yaml", "sweep")
+        assert runner.listed()[NAME]["health"] == "ready"
+        step(runner, LIFE, "down")
+    assert not list(user.home.glob("state/.pulumi/*/testbed/pr-7*"))
+
+
+def test_the_action_passes_its_inputs_as_text(user):
+    inputs = {"NAME": "job-1", "STACK": "cpu-default", "SOURCE": "", "STACKS": "", "RUNNER_TEMP": user.cwd}
+    runner = user.having(
+        **inputs, SET="workload=none\r\n\n  hardware=sim\n", COMMAND='echo "$TESTBED_OUT_CAPABILITIES"'
+    )
+    assert "neither a folder" in step(runner.having(SOURCE="$(touch x)"), "action.yml", "run", status=2).stderr
+    assert not (user.cwd / "x").exists()
+    with inventory.unchanged(user):
+        assert step(runner, "action.yml", "run").stdout == "gpu\n"
+
+
+def test_the_review_of_a_change_to_kai(user):
+    clone = files.clone(user.cwd / "clone")
+    base = commit(clone)
+    edit(clone / "testbed/catalog/kai.py", '"memory": "1Gi"', '"memory": "2Gi"')
+    commit(clone)
+    places = {
+        "GITHUB_STEP_SUMMARY": user.cwd / "summary",
+        "GITHUB_OUTPUT": user.cwd / "output",
+        "RUNNER_TEMP": user.cwd,
+    }
+    runner = user.inside(clone).having(BASE=base, PYTHONPATH=clone, **places)
+
+    step(runner, REVIEW, "diff")
+    comment = (user.cwd / "diff.md").read_text()
+    assert "@@ cpu-kai, gpu-kai, grove-kai, sim-kai @@" in comment and '+     "2Gi"' in comment
+    assert "in 4 of 15 stack(s)" in comment
+    assert "gpu-operator: install the chart" in step(runner, REVIEW, "preview").stdout
+    assert step(runner, REVIEW, "check").stdout.count("objects accepted") == 15
+    step(runner, REVIEW, "matrix")
+    rows = json.loads((user.cwd / "output").read_text().removeprefix("matrix="))["include"]
+    assert {row["stack"] for row in rows} == {"cpu-kai", "gpu-kai"}
+
+
+@pytest.mark.lab
+def test_one_changed_image_is_a_diff_of_a_few_lines_and_a_misspelt_field_fails_the_check(user, checkout):
+    runtime = checkout / "manifests/base/runtimes/torch_distributed.yaml"
+    edit(runtime, "image: pytorch/pytorch", "image: mine/pytorch")
+    lines = (
+        user.having(DOCKER_HOST="unix:///none").testbed("diff", "--base=HEAD", "--source", checkout).stdout.splitlines()
+    )
+    assert lines[:2] == ["@@ all 9 stacks @@", "~ ClusterTrainingRuntime torch-distributed"] and len(lines) == 6
+
+    edit(runtime, "numNodes", "numNode")
+    with inventory.unchanged(user):
+        said = user.testbed("check", "gpu-kai", "--source", checkout, status=1).stdout
+    assert f"{runtime}: ClusterTrainingRuntime torch-distributed: " in said and ".spec.mlPolicy.numNode" in said
+
+
+@pytest.mark.parametrize(
+    "settings", [["gpu-kai"], ["cpu-volcano"], ["grove-kai"], ["gpu-default", "versions.gpu-operator=v25.3.2"]], ids=str
+)
+def test_each_helm_key_that_we_set_exists_in_its_chart(user, settings, monkeypatch):
+    from testbed import yamlfile
+    from testbed.planning import select
+
+    def unknown(values, declared, path=""):
+        for key, value in values.items():
+            if key not in declared:
+                yield path + key
+            elif isinstance(value, dict) and declared[key]:  # an empty default takes anything
+                yield from unknown(value, declared[key], f"{path}{key}.")
+
+    monkeypatch.setattr(os, "environ", dict(user.env))
+    [request] = select(settings[:1], settings[1:], None)
+    charts = [part.chart for part in request.plan.parts if part.chart]
+    assert charts
+    for chart in charts:
+        assert set(unknown(chart.values, yamlfile.document(chart.folder / "values.yaml"))) <= READ_BUT_UNDECLARED
+
+
+# Read by the real charts' templates, or their sub-charts', though values.yaml has no default for them.
+READ_BUT_UNDECLARED = set()

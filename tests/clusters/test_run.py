@@ -1,0 +1,123 @@
+"""`run`, and what happens to environments that nobody takes down."""
+
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+
+import pytest
+
+from tests import chaos
+from tests.support import inventory
+from tests.support.files import write
+from tests.support.user import eventually
+
+BARE = ["cpu-default", "--set=workload=none"]
+# It ignores every polite request, and leaves a child in a session of its own.
+STUBBORN = "trap '' INT TERM HUP; setsid sleep 999 & touch started; sleep 999"
+
+
+def cancel_as_github_does(process):
+    for number, grace in ((signal.SIGINT, 7.5), (signal.SIGTERM, 2.5), (signal.SIGKILL, 1)):
+        with suppress(ProcessLookupError):
+            os.kill(process.pid, number)
+        with suppress(AssertionError):
+            eventually(lambda: process.poll() is not None, grace)
+
+
+def has_node(user):
+    return bool(user.docker("ps", "--quiet", "--filter=name=tb-cpu-default"))
+
+
+def test_run_passes_arguments_verbatim_and_returns_the_status_with_diagnostics(user):
+    arguments = ["^(Test_CM|Test_CRD)", "a  b", "$HOME", "--keep", ""]
+    script = """printf '[%s]' "$@"; kubectl create secret generic s --from-literal=k=hunter2hunter2 >&2
+        kubectl create configmap c --from-literal=k=hunter2hunter2 >&2; exit 7"""
+    with inventory.unchanged(user):
+        done = user.testbed("run", *BARE, "--", "sh", "-c", script, "sh", *arguments, status=7)
+    assert done.stdout == "".join(f"[{argument}]" for argument in arguments)
+    [folder] = user.cwd.glob("testbed-diagnostics/*")
+    written = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+    assert "The command ended with status 7" in written["SUMMARY.txt"]
+    assert {"events.txt", "objects/pods.yaml", "versions.txt", "timings.json"} <= set(written)
+    assert {"pods", "nodes"} <= {name.partition("/")[0] for name in written}
+    assert "[secret]" in written["objects/configmaps.yaml"] and "hunter2" not in str(written)
+
+
+@pytest.mark.parametrize("during", ["up", "the command"])
+def test_githubs_cancellation_leaves_nothing(user, during):
+    with inventory.unchanged(user, seconds=60):
+        run = user.start("testbed", "run", *BARE, "--", "sh", "-c", STUBBORN)
+        run.until(lambda: has_node(user) if during == "up" else (user.cwd / "started").exists())
+        cancel_as_github_does(run)
+        assert run.returncode in (130, -signal.SIGKILL)
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)])
+def test_a_signal_leaves_nothing(user, number, status):
+    with inventory.unchanged(user, seconds=60):
+        run = user.start("testbed", "run", *BARE, "--", "true").until(lambda: has_node(user))
+        os.killpg(run.pid, number)
+        assert run.wait() == status
+
+
+def test_a_run_that_times_out_is_kept_until_its_ttl(user):
+    with inventory.unchanged(user, seconds=60):
+        done = user.testbed("run", *BARE, "--keep", "--set=timeout=6s", "--set=ttl=4s", "--", "true", status=124)
+        assert "Keeping cpu-default" in done.stderr
+        assert user.docker("volume", "ls", "--quiet", "--filter=name=tb-cpu-default")
+
+
+def test_a_failed_cleanup_is_not_hidden_by_a_passing_command(user):
+    write(user.cwd, {"docker": '#!/bin/sh\n[ ! -e "$0.broken" ] || exit 1\nPATH=${PATH#*:} exec docker "$@"\n'})
+    (user.cwd / "docker").chmod(0o755)
+    with inventory.unchanged(user):
+        path = user.evaluating().finding(user.cwd)
+        assert "error:" in path.testbed("run", *BARE, "--", "touch", "docker.broken", status=1).stderr
+        eventually(lambda: not inventory.processes(user))  # the watchdog's second try
+        assert user.listed()["cpu-default"]["health"] == "orphaned"
+        (user.cwd / "docker.broken").unlink()
+        assert "orphaned" in user.testbed("sweep").stderr
+
+
+def test_homes_share_an_engine_and_sweep_takes_only_what_is_due(user):
+    name, other = "Zoë's [pr] #1", user.having(TESTBED_HOME=user.cwd / "other home")
+    user.docker("create", "--name=tb-foreign-control-plane", "--label=io.x-k8s.kind.cluster=tb-foreign", "busybox:1.37")
+    try:
+        with inventory.unchanged(user):
+            ups = [
+                one.start("testbed", "up", *BARE, "--name", name, f"--set=ttl={ttl}")
+                for one, ttl in ((user, "1h"), (other, "1s"))
+            ]
+            ups[0].until(lambda: "claim the name" in ups[0].said)
+            assert "is in use by testbed up" in user.testbed("down", name, status=1).stderr
+            assert [up.wait() for up in ups] == [0, 0], [up.said for up in ups]
+
+            entries = {entry["home"]: entry for entry in json.loads(user.testbed("ls", "--json").stdout)}
+            ours, theirs = entries[str(user.home)], entries[str(other.home)]
+            assert (ours["name"], ours["health"], theirs["health"]) == (name, "ready", "ready")
+            assert 3400 < ours["expires"] - time.time() <= 3600
+            [due] = json.loads(user.testbed("sweep", "--dry-run", "--json").stdout)
+            assert (due["cluster"], due["reason"]) == (theirs["cluster"], "expired")
+            assert user.docker("ps", "--quiet", f"--filter=name={theirs['cluster']}")
+
+            downs = [user.start("testbed", "sweep"), user.start("testbed", "down", name)]
+            assert [down.wait() for down in downs] == [0, 0], [down.said for down in downs]
+    finally:
+        user.docker("rm", "tb-foreign-control-plane")
+
+
+def test_a_cluster_of_our_name_that_we_did_not_make_is_left_alone(user):
+    name = user.evaluating("cpu-default").env["KUBECONFIG"].split("/")[-2]
+    user.docker("create", f"--name={name}-control-plane", f"--label=io.x-k8s.kind.cluster={name}", "busybox:1.37")
+    try:
+        with inventory.unchanged(user):
+            assert "did not make it" in user.testbed("up", *BARE, status=2).stderr
+            assert "leaves it alone" in user.testbed("down", status=2).stderr
+    finally:
+        user.docker("rm", f"{name}-control-plane")
+
+
+def test_a_few_kills_at_random_moments(user, clone):
+    assert chaos.leaks(user.inside(clone), kills=3, seed=1) == []

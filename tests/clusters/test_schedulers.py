@@ -1,0 +1,70 @@
+"""One live instance goes from cpu-kai through sim-kai to sim-default, in the order of this file."""
+
+import pytest
+
+from tests.support import jobs
+from tests.support.user import eventually
+
+NAME = "shifting"
+
+
+def test_kai_binds_the_pods_and_up_says_what_it_does_not(machine):
+    said = machine.testbed("up", "cpu-kai", "--name", NAME).stderr
+    assert "torchtune-qwen2.5-1.5b" in said and "left to the default scheduler" in said
+    cluster = machine.cluster(NAME)
+    pods = jobs.complete(cluster, jobs.train_job("hello", 2))
+    assert [pod["spec"]["schedulerName"] for pod in pods] == ["kai-scheduler"] * 2
+    assert [event["source"]["component"] for event in cluster.get("events", "--field-selector=reason=Bound")] == [
+        "binder"
+    ] * 2
+
+
+@pytest.mark.parametrize(("runtime", "count"), [("deepspeed-distributed", 2), ("torchtune-qwen2.5-1.5b", 4)])
+def test_a_runtime_with_dependencies_starts_all_its_pods(machine, runtime, count):
+    cluster, name = machine.cluster(NAME), runtime.partition("-")[0]
+    small = cluster.get("clustertrainingruntime", runtime)
+    small["metadata"] = {"name": name, "labels": small["metadata"]["labels"]}
+    template = small["spec"]["template"]["spec"]
+    template.pop("volumeClaimPolicies", None)
+    for job in template["replicatedJobs"]:
+        pod = job["template"]["spec"]["template"]["spec"]
+        pod.pop("volumes", None)
+        for container in pod["containers"]:
+            for key in ("args", "readinessProbe", "volumeMounts", "resources"):
+                container.pop(key, None)
+            container.update(image=jobs.BUSYBOX, command=["true"])
+    cluster.apply(small)
+    eventually(lambda: cluster.get("clustertrainingruntime", name))
+    job = jobs.train_job(name, 2, runtime=name)
+    job["spec"]["trainer"] = {"numNodes": 2}
+    cluster.apply(job)
+
+    def started():
+        ran = [pod for pod in cluster.pods(name) if "exitCode" in str(pod["status"].get("containerStatuses"))]
+        return len({pod["metadata"]["generateName"] for pod in ran}) == count
+
+    eventually(started)
+    cluster.kubectl("delete", "trainjob", name)
+
+
+def test_sim_kai_does_what_it_declares(machine):
+    machine.testbed("up", NAME, "--set=hardware=sim")
+    cluster = machine.cluster(NAME)
+    assert jobs.observed_capabilities(cluster) == cluster.output("capabilities") == "gang,topology,gpu"
+
+
+def test_sim_default_does_what_it_declares_and_holds_nothing_of_kai(machine):
+    machine.testbed("up", NAME, "--set=scheduler=default")
+    cluster = machine.cluster(NAME)
+    assert jobs.observed_capabilities(cluster) == cluster.output("capabilities") == "gpu"
+    assert "kai" not in cluster.kubectl("get", "crds,namespaces,mutatingwebhookconfigurations", "--output=name")
+    assert "kai" not in cluster.output("images")
+
+
+def test_the_gpus_are_back_after_a_restart(machine):
+    cluster = machine.cluster(NAME)
+    [node] = [node["metadata"] for node in cluster.get("nodes")]
+    machine.docker("restart", "--time=0", node["name"])
+    machine.testbed("up", NAME)
+    assert cluster.get("node", node["name"])["metadata"]["uid"] == node["uid"]
+    assert len(jobs.complete(cluster, jobs.train_job("again", 2, gpus=1))) == 2

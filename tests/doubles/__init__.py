@@ -1,0 +1,1 @@
+"""Stand-ins for what cannot run without a GPU or a download."""

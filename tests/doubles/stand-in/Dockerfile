@@ -1,0 +1,4 @@
+FROM busybox:1.37
+COPY stand-in /bin/
+RUN for name in envoy gpu-operator nfd-gc nfd-master nfd-worker; do ln -s stand-in /bin/$name; done
+ENTRYPOINT ["stand-in"]
