@@ -1,6 +1,5 @@
 """hardware: gpu on a real kind cluster, with doubles for what needs a GPU."""
 
-
 import pytest
 
 from tests.doubles.gpu_operator import operate

@@ -96,7 +96,8 @@ def test_an_edit_reaches_only_what_it_must(shell, source):
     assert {step for step in steps(shell.testbed("up")) if step.startswith("build ")} == {
         "build trainer-controller-manager"
     }
-    rolled = [name for name in running | (now := cluster.containers()) if running.get(name) != now.get(name)]
+    now = cluster.containers()
+    rolled = [name for name in running | now if running.get(name) != now.get(name)]
     assert [name.rsplit("-", 2)[0] for name in rolled] == ["kubeflow-trainer-controller-manager"] * 2
 
 

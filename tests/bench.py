@@ -1,0 +1,147 @@
+"""Times each case beside its yardstick, interleaved, and prints medians, ranges and ratios. It needs the lab."""
+
+import argparse
+import os
+import statistics
+import time
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from testbed.cli.options import table
+from testbed.objects import make
+from tests.support import files
+from tests.support.files import write
+from tests.support.user import User
+
+LAB = files.ROOT.parent / "shared/lab"
+# Case: its yardsticks, and how many times their sum it may take.
+TARGETS = [
+    ("cold up of cpu-default", ["baseline"], 0.25),
+    ("cold up of cpu-default", ["kind create"], 2.5),
+    ("cold up of sim-kai", ["kind create"], 3.5),
+    ("up after a controller edit", ["baseline"], 0.10),
+    ("up with no change", ["trivial program"], 3),
+    ("destroy", ["kind delete", "trivial program", "one second"], 1),
+    ("--help", ["one second"], 0.3),
+    ("render", ["one second"], 1),
+    ("diff of nine stacks", ["one second"], 10),
+    ("load 2 GB on two workers", ["load 0.2 GB on two workers"], 10),
+    ("400 add-on objects", ["40 add-on objects"], 10),
+]
+
+
+class Bench:
+    def __init__(self, user):
+        self.user, self.times, self.peak = user, defaultdict(list, {"one second": [1.0]}), 0
+
+    def time(self, case, *command, user=None):
+        began, process = time.monotonic(), (user or self.user).start(*command)
+        while process.poll() is None:
+            self._weigh(process.pid)
+            with suppress(Exception):
+                process.wait(0.5 if time.monotonic() - began > 1 else 0.01)
+        assert process.returncode == 0, process.said
+        self.times[case].append(time.monotonic() - began)
+        print(f"{case}: {self.times[case][-1]:.2f} s", flush=True)
+        return process.said
+
+    def _weigh(self, pid):
+        with suppress(psutil.Error):
+            for process in [root := psutil.Process(pid), *root.children(recursive=True)]:
+                if process.name().startswith(("python", "testbed")):
+                    self.peak = max(self.peak, process.memory_info().rss)
+
+    def fresh_checkout(self, name):
+        """Every image's sources are new, so that nobody gets a build from the cache."""
+        self.user.run(LAB / "lab", "checkout", folder := self.user.cwd / name)
+        for path in [*folder.glob("cmd/*/*/*.t*"), folder / "pkg/controller/controller.go"]:
+            path.write_text(f"{path.read_text()}// {time.time()}\n")
+        files.commit(folder)
+        return folder
+
+    def yardsticks(self, turn):
+        own = self.user.having(KUBECONFIG=self.user.cwd / "kubeconfig")
+        image = f"--image=kindest/node:v{os.environ['TESTBED_KUBERNETES']}"
+        self.time("kind create", "kind", "create", "cluster", "--name=bench", image, user=own)
+        self.time("kind delete", "kind", "delete", "cluster", "--name=bench", user=own)
+        try:
+            self.time("baseline", LAB / "baseline", self.fresh_checkout(f"baseline-{turn}"))
+        finally:
+            own.run("kind", "delete", "cluster", "--name=baseline")
+
+    def trivial(self):
+        program = {"Pulumi.yaml": {"name": "trivial", "runtime": "python"}, "__main__.py": "import pulumi\n"}
+        user = self.user.inside(write(self.user.cwd / "trivial", program))
+        user.run("pulumi", "stack", "select", "--create", "trivial")
+        self.time("trivial program", "pulumi", "up", "--yes", "--skip-preview", user=user)
+
+    def main(self, turn):
+        self.yardsticks(turn)
+        checkout = self.fresh_checkout(f"trainer-{turn}")
+        self.user.run("rm", "-rf", self.user.home / "cache")
+        print(self.time("cold up of cpu-default", "testbed", "up", "--source", checkout, "--timeline").split("STEP")[1])
+        self.trivial()
+        self.time("up with no change", "testbed", "up")
+        files.edit(checkout / "pkg/controller/controller.go", "stands", "still stands")
+        self.time("up after a controller edit", "testbed", "up")
+        self.time("destroy", "pulumi", "destroy", "-C", files.ROOT, "--stack=cpu-default", "--yes", "--skip-preview")
+        self.time("cold up of sim-kai", "testbed", "up", "sim-kai")
+        self.user.testbed("down", "sim-kai")
+        self.time("--help", "testbed", "--help")
+        self.time("render", "testbed", "render", "sim-kai")
+        files.edit(checkout / "manifests/base/runtimes/torch_distributed.yaml", "image: pytorch", "image: mine")
+        self.time("diff of nine stacks", "testbed", "diff", "--base=HEAD", "--source", checkout)
+
+    def _up_with(self, case, *settings):
+        return self.time(case, "testbed", "up", "big", *(f"--set={setting}" for setting in settings))
+
+    def scale(self, turn):
+        """Each case is one more `up` of a running cluster, so that it times only what grows."""
+        self.user.testbed("up", "cpu-default", "--name=big", "--set=workload=none", "--set=workers=2")
+        for size in (0.2, 2):
+            fill = 'head -c "$1" /dev/urandom >blob && tar -c blob | docker import - "$2" && rm blob'
+            self.user.run("sh", "-c", fill, "sh", str(int(size * 1e9)), image := f"bench-big:{size}")
+            self._up_with(f"load {size} GB on two workers", f"preload={image}")
+        self._up_with("up when the nodes hold the 2 GB", f"preload={image},busybox:latest")
+        self.user.testbed("up", "big", "--set=preload=")
+        self.user.docker("rmi", "bench-big:0.2", "bench-big:2")
+        addons = []
+        for count in (40, 400):
+            items = [make("v1", "ConfigMap", f"object-{index}", data={"key": "value"}) for index in range(count)]
+            write(self.user.cwd, {f"{count}.yaml": items})
+            addons.append({"name": f"many-{count}", "manifests": [str(self.user.cwd / f"{count}.yaml")]})
+            self._up_with(f"{count} add-on objects", f"addons={addons}")
+        self._up_with("1,000 fake nodes", "fakeNodes=1000")
+        self.user.testbed("down", "big")
+
+
+def report(bench):
+    median = {case: statistics.median(times) for case, times in bench.times.items()}
+    rows = [["CASE", "MEDIAN", "RANGE"]]
+    rows += [[case, f"{median[case]:.2f} s", f"{min(t):.2f}-{max(t):.2f}"] for case, t in list(bench.times.items())[1:]]
+    ratios = [["CASE", "AGAINST", "RATIO", "TARGET", ""]]
+    for case, yardsticks, most in (target for target in TARGETS if target[0] in median):
+        ratio = median[case] / sum(median[name] for name in yardsticks)
+        ratios.append([case, " + ".join(yardsticks), f"{ratio:.2f}", str(most), "met" if ratio <= most else "MISSED"])
+    print(f"\n{table(rows)}\n\n{table(ratios)}\n\nOur largest Python process: {bench.peak / 1e6:.0f} MB (target 300)")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=["main", "scale"])
+    given = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        bench = Bench(User.at(Path(scratch)).evaluating())
+        try:
+            for turn in range(given.rounds):
+                for group in [given.only] if given.only else ["main", "scale"]:
+                    getattr(bench, group)(turn)
+        finally:
+            for name in ("cpu-default", "sim-kai", "big"):
+                bench.user.testbed("down", name)
+    report(bench)
