@@ -1,10 +1,11 @@
 STACK ?= cpu-default
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLED := .venv/installed
 
 .PHONY: install up down lint test chaos bench schemas
 
-install: .venv/installed
+install: $(INSTALLED)
 
 .venv/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv

@@ -27,7 +27,7 @@ def test_inference_sim_answers_through_envoy_and_its_model_can_be_changed(user, 
 
 
 def test_prepare_only_leaves_the_objects_to_the_suite(user, stand_ins):
-    stand_ins(*ROUTING, SIMULATOR, "curlimages/curl:8.11.1")
+    stand_ins(*ROUTING, SIMULATOR, "curlimages/curl:7.83.1")
     script = 'echo "$E2E_IMAGE $E2E_NS"; test -f "$MANIFEST_PATH" && ! kubectl get namespace "$E2E_NS"'
     said = user.testbed("run", "inference-sim", "--set=prepareOnly=true", "--", "sh", "-c", script).stdout
     assert said == f"{ROUTING[0]} inf-ext-e2e\n"
