@@ -5,7 +5,10 @@ import os
 
 import pytest
 
+from testbed import yamlfile
+from testbed.planning import select
 from tests.support import faults, files, inventory
+from tests.support.charts import unknown_keys
 from tests.support.files import commit, edit, workflow_step
 
 LIFE = ".github/workflows/pull-request-stack.yaml"
@@ -101,23 +104,9 @@ def test_one_changed_image_is_a_diff_of_a_few_lines_and_a_misspelt_field_fails_t
     "settings", [["gpu-kai"], ["cpu-volcano"], ["grove-kai"], ["gpu-default", "versions.gpu-operator=v25.3.2"]], ids=str
 )
 def test_each_helm_key_that_we_set_exists_in_its_chart(user, settings, monkeypatch):
-    from testbed import yamlfile
-    from testbed.planning import select
-
-    def unknown(values, declared, path=""):
-        for key, value in values.items():
-            if key not in declared:
-                yield path + key
-            elif isinstance(value, dict) and declared[key]:  # an empty default takes anything
-                yield from unknown(value, declared[key], f"{path}{key}.")
-
     monkeypatch.setattr(os, "environ", dict(user.env))
     [request] = select(settings[:1], settings[1:], None)
     charts = [part.chart for part in request.plan.parts if part.chart]
     assert charts
     for chart in charts:
-        assert set(unknown(chart.values, yamlfile.document(chart.folder / "values.yaml"))) <= READ_BUT_UNDECLARED
-
-
-# Read by the real charts' templates, or their sub-charts', though values.yaml has no default for them.
-READ_BUT_UNDECLARED = set()
+        assert list(unknown_keys(chart.values, yamlfile.document(chart.folder / "values.yaml"))) == []

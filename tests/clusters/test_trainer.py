@@ -8,6 +8,7 @@ import yaml
 
 from tests.clusters.conftest import LAB
 from tests.support import inventory, jobs
+from tests.support.charts import unknown_keys
 from tests.support.files import edit, git, write
 
 STACK = "cpu-default"
@@ -136,6 +137,11 @@ def test_trainer_installs_by_helm(user, checkout):
     user.testbed("up", "--name=charted", *settings)
     cluster = user.cluster("charted")
     assert cluster.user.run("helm", "list", "--short", "--deployed", "-A").stdout == "kubeflow-trainer\n"
+    values = json.loads(
+        cluster.user.run("helm", "get", "values", "-ojson", "-n=kubeflow-system", "kubeflow-trainer").stdout
+    )
+    declared = yaml.safe_load((checkout / "charts/kubeflow-trainer/values.yaml").read_text())
+    assert list(unknown_keys(values, declared)) == []
     assert "manager:id-" in str(cluster.pods("kubeflow-trainer", "kubeflow-system"))
     [pod] = jobs.complete(cluster, jobs.train_job("hello", 1, gpus=1))
     assert pod["spec"]["runtimeClassName"] == "nvidia"
