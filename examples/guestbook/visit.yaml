@@ -7,6 +7,6 @@ spec:
   containers:
     - name: visit
       image: busybox:1.37
-      command: [wget, -T, "5", -O, "-", $(ADDRESS)]
+      command: [timeout, "5", wget, -O, "-", $(ADDRESS)]
       envFrom:
         - configMapRef: {name: visitor}

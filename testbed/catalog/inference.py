@@ -14,8 +14,8 @@ PICKER = "registry.k8s.io/gateway-api-inference-extension/epp"
 _TEST_DATA = "test/testdata"
 _ASK = (
     "for attempt in $(seq 60); do "
-    'wget -T 30 -O - --header "Content-Type: application/json" --post-data "$BODY" "$URL" | grep choices && exit 0; '
-    "sleep 1; done; exit 1"
+    'timeout 30 wget -O - --header "Content-Type: application/json" --post-data "$BODY" "$URL" | '
+    "grep choices && exit 0; sleep 1; done; exit 1"
 )
 
 

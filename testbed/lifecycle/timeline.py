@@ -58,7 +58,7 @@ def _name(urn: str) -> str:
     *_, types, name = ["", *urn.split("::", 3)]
     *parents, kind = types.split("$")
     if kind in ("command:local:Command", "kubernetes:helm.sh/v3:Release"):
-        return name
+        return "" if name == "guard" else name
     return (
         f"{parents[-1].rpartition(':')[2].lower()}: apply objects" if kind.startswith("kubernetes:") and parents else ""
     )

@@ -170,7 +170,7 @@ def test_an_image_that_the_engine_cannot_get_is_named_at_once(shell, is_clean):
 
 
 def test_a_failed_proof_converges_and_down_needs_no_passphrase(shell, project, is_clean):
-    edit(project / "visit.yaml", "[wget,", "[sh, -c, 'echo no answer; exit 7', wget,")
+    edit(project / "visit.yaml", "[timeout,", "[sh, -c, 'echo no answer; exit 7', timeout,")
     edit(project / "visit.yaml", "OnFailure", "Never")
     assert "exited with status 7 (Error):\n  no answer" in shell.testbed("up", STACK, status=1).stderr
     assert shell.listed()[STACK]["health"] == "failed"

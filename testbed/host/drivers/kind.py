@@ -11,6 +11,13 @@ from testbed.tasks import Cluster
 
 # Controllers wait for the kubelet to refresh their mounted webhook certificates, by default for up to two minutes.
 _KUBELET = {"kind": "KubeletConfiguration", "syncFrequency": "1s"}
+# One control plane needs no election, and a cluster that does not outlive a power cut needs no flush to disk.
+_CONTROL_PLANE = {
+    "kind": "ClusterConfiguration",
+    "etcd": {"local": {"extraArgs": {"unsafe-no-fsync": "true"}}},
+    "controllerManager": {"extraArgs": {"leader-elect": "false", "kube-api-qps": "200", "kube-api-burst": "300"}},
+    "scheduler": {"extraArgs": {"leader-elect": "false"}},
+}
 
 
 def nodes(cluster: str, workers: int) -> list[str]:
@@ -38,14 +45,8 @@ def _join_patches(engine: Engine, shape: Cluster) -> list[Data]:
         # A kubelet sees the whole machine whatever its container's limit, so the rest is reserved.
         flags = {"system-reserved": f"memory={engine.memory_mib() - shape.worker_memory_mib}Mi"}
         flags["enforce-node-allocatable"] = "none"
-    spellings = {"v1beta3": flags, "v1beta4": [{"name": name, "value": value} for name, value in flags.items()]}
     return [
-        {
-            "apiVersion": f"kubeadm.k8s.io/{version}",
-            "kind": "JoinConfiguration",
-            "nodeRegistration": {"taints": shape.worker_taints, "kubeletExtraArgs": arguments},
-        }
-        for version, arguments in spellings.items()
+        {"kind": "JoinConfiguration", "nodeRegistration": {"taints": shape.worker_taints, "kubeletExtraArgs": flags}}
     ]
 
 
@@ -58,7 +59,9 @@ def config(cluster: str, engine: Engine, shape: Cluster, gpus: dict[str, list[in
     return {
         "apiVersion": "kind.x-k8s.io/v1alpha4",
         "kind": "Cluster",
-        "kubeadmConfigPatches": [yamlfile.dump(patch) for patch in [_KUBELET, *_join_patches(engine, shape)]],
+        "kubeadmConfigPatches": [
+            yamlfile.dump(patch) for patch in [_KUBELET, _CONTROL_PLANE, *_join_patches(engine, shape)]
+        ],
         "nodes": [node(name) for name in nodes(cluster, shape.workers)],
     }
 
