@@ -6,10 +6,11 @@ import pulumi
 
 from components import Cluster, Part, publish
 from testbed.errors import Failure
-from testbed.host import drift
+from testbed.host import drift, processes
 from testbed.planning import Request
 from testbed.stacks import Instance
 
+processes.die_with_pulumi()
 try:
     request = Request(Instance.find(pulumi.get_stack()))
     warnings = [] if pulumi.runtime.is_dry_run() else request.preflight()

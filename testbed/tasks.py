@@ -105,6 +105,11 @@ class PrepareNodes(Task):
 
 
 @dataclass(frozen=True)
+class HurryDns(Task):
+    """Run one CoreDNS, probed each second. As installed, it is ready ten seconds before anyone asks."""
+
+
+@dataclass(frozen=True)
 class NodesReady(Task):
     """Wait until every real node is Ready."""
 

@@ -4,7 +4,7 @@ from testbed import objects, pins
 from testbed.catalog.contracts import Site
 from testbed.catalog.proof import NAMESPACE
 from testbed.model import Part
-from testbed.tasks import Cluster, NodesReady, PrepareNodes, Rollout
+from testbed.tasks import Cluster, HurryDns, NodesReady, PrepareNodes, Rollout
 
 NODES = "nodes"
 _NODE_IMAGES = {"kind": "kindest/node:v{}", "k3d": "rancher/k3s:v{}-k3s1"}
@@ -37,6 +37,6 @@ def parts(site: Site) -> list[Part]:
     )
     dns = Rollout("kube-system", ["Deployment/coredns"])
     return [
-        Part(NODES, before=[prepare], objects=[objects.namespace(NAMESPACE)]),
+        Part(NODES, before=[HurryDns(), prepare], objects=[objects.namespace(NAMESPACE)]),
         Part("system", images=[pins.PROOF_IMAGE, *settings.preload], ready=[NodesReady(), dns]),
     ]

@@ -8,7 +8,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_f
 
 from testbed.data import Data, dig, digest
 from testbed.home import Environment
-from testbed.host import images, secrets
+from testbed.host import images, processes, secrets
 from testbed.host.engine import Engine
 from testbed.host.kube import ApiError, Kube
 from testbed.model import Plan
@@ -96,8 +96,6 @@ def note_success(environment: Environment, engine: Engine, plan: Plan) -> None:
 
 def is_starting(environment: Environment) -> bool:
     """Whether Pulumi is running the program now. Plain `pulumi up` takes none of our locks."""
-    from testbed.host import processes
-
     return not is_ready(environment) and processes.is_under_pulumi(environment.read("last-up").get("program", 0))
 
 

@@ -1,5 +1,7 @@
 """Finds and ends the processes that a run started, even after the run itself has died."""
 
+import os
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,6 +34,18 @@ def is_under_pulumi(pid: int) -> bool:
         return bool(pid) and any(parent.name() == "pulumi" for parent in psutil.Process(pid).parents())
     except psutil.Error:
         return False
+
+
+def die_with_pulumi() -> None:
+    """The program would otherwise wait for ever for an answer from a Pulumi that was killed."""
+
+    def watch() -> None:
+        while is_under_pulumi(os.getpid()):
+            time.sleep(0.5)
+        os._exit(1)
+
+    if is_under_pulumi(os.getpid()):
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _family(chosen: Callable[[psutil.Process], bool]) -> set[psutil.Process]:

@@ -18,6 +18,7 @@ RUNNERS: dict[type[tasks.Task], Callable[[Step, Any], str | None]] = {
     tasks.Installing: apply.installing,
     tasks.StoreSecret: apply.store_secret,
     tasks.PrepareNodes: nodes.prepare,
+    tasks.HurryDns: nodes.hurry_dns,
     tasks.NodesReady: nodes.ready,
     tasks.AdvertiseGpus: nodes.advertise_gpus,
     tasks.RealGpus: nodes.real_gpus,

@@ -5,8 +5,16 @@ from testbed.host import pods
 from testbed.host.kube import condition, holds
 from testbed.host.pods import Trouble
 from testbed.host.steps.context import Pending, Step
-from testbed.objects import GPU
-from testbed.tasks import AdvertiseGpus, FakeNodesAlive, KeepDaemonsOffFakeNodes, NodesReady, PrepareNodes, RealGpus
+from testbed.objects import GPU, make
+from testbed.tasks import (
+    AdvertiseGpus,
+    FakeNodesAlive,
+    HurryDns,
+    KeepDaemonsOffFakeNodes,
+    NodesReady,
+    PrepareNodes,
+    RealGpus,
+)
 
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 # How long the operator may report a machine without GPUs before it is believed.
@@ -39,6 +47,12 @@ def prepare(step: Step, task: PrepareNodes) -> None:
             step.kube.patch(f"/api/v1/nodes/{name}", {"metadata": {"labels": labels}})
 
     step.wait("the nodes to join", label)
+
+
+def hurry_dns(step: Step, task: HurryDns) -> None:
+    container = {"name": "coredns", "readinessProbe": {"periodSeconds": 1, "failureThreshold": 30}}
+    spec = {"replicas": 1, "template": {"spec": {"containers": [container]}}}
+    step.wait("CoreDNS", lambda: step.kube.apply(make("apps/v1", "Deployment", "coredns", "kube-system", spec=spec)))
 
 
 def ready(step: Step, task: NodesReady) -> None:
