@@ -29,7 +29,11 @@ class Cluster(pulumi.ComponentResource):
             environment=guard.variables(environment, request.engine),
             dir="/",
             add_previous_output_in_env=False,
-            opts=ResourceOptions(parent=self, custom_timeouts=pulumi.CustomTimeouts(delete=f"{guard.TIMEOUT}s")),
+            opts=ResourceOptions(
+                parent=self,
+                custom_timeouts=pulumi.CustomTimeouts(delete=f"{guard.TIMEOUT}s"),
+                ignore_changes=["environment.GUARD_TMP"],  # each run of `testbed` has its own, and removes it
+            ),
         )
 
         def claim(_: str) -> list[Task]:

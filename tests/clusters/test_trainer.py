@@ -104,11 +104,11 @@ def test_an_edit_reaches_only_what_it_must(shell, source):
 
 @pytest.mark.lab
 def test_a_webhook_that_never_listens_is_named(shell, source):
-    elsewhere = {"op": "replace", "path": "/spec/selector", "value": {"app": "nobody"}}
-    target = {"kind": "Service", "name": "kubeflow-trainer-controller-manager"}
+    elsewhere = [{"op": "add", "path": f"/webhooks/{at}/clientConfig/service/port", "value": 1} for at in range(3)]
+    target = {"kind": "ValidatingWebhookConfiguration", "name": ".*trainer.*"}
     overlay = source / "manifests/overlays/manager/kustomization.yaml"
     content = yaml.safe_load(overlay.read_text())
-    content["patches"] = [*content.get("patches", []), {"target": target, "patch": json.dumps([elsewhere])}]
+    content["patches"] = [*content.get("patches", []), {"target": target, "patch": json.dumps(elsewhere)}]
     write(overlay.parent, {overlay.name: content})
     said = shell.testbed("up", "--set=readyTimeout=5s", status=1).stderr
     assert re.search(r'Gave up waiting .* failed calling webhook "\S+trainer.kubeflow.org"', said)
