@@ -22,7 +22,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)

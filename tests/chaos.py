@@ -44,8 +44,7 @@ def _left(shell, victim, before):
     if victim.startswith("pulumi"):
         shell.pulumi("cancel", STACK)
         shell.pulumi("destroy", STACK)
-        # Pulumi's own plugins outlive it, until they time out or `testbed down` ends them.
-        return {thing for thing in inventory.difference(shell, before, 1) if "/pulumi-" not in thing}
+        return inventory.difference(shell, before, excused=inventory.is_plugin)
     if victim != "testbed run":  # which has its watchdog
         shell.testbed("down", STACK)
     return inventory.difference(shell, before, 60)

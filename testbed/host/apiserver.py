@@ -45,8 +45,8 @@ def running(kubernetes: str) -> Iterator[Kube]:
     try:
         (folder / "config.yaml").write_text(_config(kubernetes))
         env = shell.environ({"KWOK_WORKDIR": str(folder), processes.MARK: folder.name})
-        files = [f"--config={folder}/config.yaml", f"--kubeconfig={folder}/kubeconfig"]
-        shell.run("kwokctl", "create", "cluster", "--wait=2m", *files, env=env, timeout=900)
+        files = ["--config=config.yaml", f"--kubeconfig={folder}/kubeconfig"]  # it reads --config as CSV
+        shell.run("kwokctl", "create", "cluster", "--wait=2m", *files, env=env, cwd=folder, timeout=900)
         yield Kube(folder / "kubeconfig")
     finally:
         _remove(folder)

@@ -1,4 +1,4 @@
-"""Every test here needs Docker. They share one home, whose path has the characters that break scripts."""
+"""Every test here needs Docker. They run in two lanes, each with a home whose path would break a script."""
 
 import os
 import shutil
@@ -10,6 +10,13 @@ from tests.support import files
 from tests.support.user import User
 
 LAB = files.ROOT.parent / "shared/lab/lab"
+
+# These sweep the engine or leave orphans on it, so they must take turns.
+CLEANUP_LANE = {"test_faults", "test_install", "test_k3d", "test_pull_request", "test_run"}
+
+
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.xdist_group("cleanup" if item.path.stem in CLEANUP_LANE else "stacks"))
 
 
 def _docker_answers():
@@ -24,9 +31,8 @@ def machine(tmp_path_factory):
 
 
 def _remove_everything(user):
-    for name, entry in user.listed().items():
-        if entry["home"] == str(user.home):
-            user.testbed("down", name)
+    for name in user.listed():
+        user.testbed("down", name)
 
 
 @pytest.fixture(scope="module", autouse=True)

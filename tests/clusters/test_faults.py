@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from testbed.host.pulumi import SALT
 from tests.support import faults, files, inventory
 from tests.support.faults import STACK
 from tests.support.files import edit, write
@@ -21,7 +22,9 @@ def bystander(machine):
     machine.run("kind", "create", "cluster", "--name=tb-bystander", *image)
     machine.docker("pause", "tb-bystander-control-plane")
     yield
+    state = machine.docker("inspect", "--format={{.State.Status}}", "tb-bystander-control-plane", status=None)
     machine.run("kind", "delete", "cluster", "--name=tb-bystander")
+    assert state == ["paused"]
 
 
 @pytest.fixture
@@ -45,10 +48,9 @@ def same_inventory(shell):
 def is_clean(shell):
     before = inventory.take(shell)
 
-    def is_clean(orphans_may_remain=False):
-        """A killed plain `pulumi` leaves its own plugins, which only `testbed down` ends."""
-        left = inventory.difference(shell, before, seconds=0 if orphans_may_remain else 5)
-        assert {thing for thing in left if not (orphans_may_remain and "/pulumi-" in thing)} == set()
+    def is_clean(plugins_may_remain=False):
+        excused = inventory.is_plugin if plugins_may_remain else lambda _: False
+        assert inventory.difference(shell, before, excused=excused) == set()
         return True
 
     return is_clean
@@ -59,10 +61,6 @@ def up_until(shell, step):
     return up.until(lambda: f"{step} creating" in up.said)
 
 
-def node(shell):
-    return next(iter(shell.docker("ps", "--all", "--format={{.Names}}", f"--filter=name=tb-{STACK}")), None)
-
-
 def destroy_twice(shell):
     shell.pulumi("destroy", STACK, timeout=90)
     shell.pulumi("destroy", STACK, timeout=90)
@@ -71,19 +69,19 @@ def destroy_twice(shell):
 @pytest.mark.parametrize("step", ["claim the name", "create the cluster"])
 def test_after_sigkill_cancel_and_destroy_are_enough(shell, is_clean, step):
     up = up_until(shell, step)
-    up.until(lambda: step == "claim the name" or node(shell))
+    up.until(lambda: step == "claim the name" or shell.node())
     up.kill()
     up.wait()
     shell.pulumi("cancel", STACK)
     destroy_twice(shell)
-    assert is_clean(orphans_may_remain=True)
+    assert is_clean(plugins_may_remain=True)
 
 
 def test_without_its_guard_the_program_leaks(shell, project, tmp_path):
     unguarded = shell.inside(files.clone(tmp_path / "unguarded"))
     edit(unguarded.cwd / "components/cluster.py", "delete=guard.SCRIPT", 'delete="true"')
     before = inventory.take(shell)
-    up = up_until(unguarded, "create the cluster").until(lambda: node(shell))
+    up = up_until(unguarded, "create the cluster").until(shell.node)
     up.kill()
     up.wait()
     unguarded.pulumi("cancel", STACK)
@@ -105,9 +103,9 @@ def test_a_broken_dockerfile_is_named_and_destroy_needs_neither_sources_nor_pyth
 
 
 def test_down_refuses_a_live_run_and_ends_a_dead_one_whose_state_is_lost(shell, is_clean):
-    up = up_until(shell, "create the cluster").until(lambda: node(shell))
+    up = up_until(shell, "create the cluster").until(shell.node)
     assert f"in use by pulumi, process {up.pid}" in shell.testbed("down", STACK, status=1).stderr
-    assert node(shell)
+    assert shell.node()
     up.kill()
     up.wait()
     shutil.rmtree(shell.home / "state/.pulumi/locks")
@@ -128,13 +126,13 @@ def test_an_interrupted_load_with_an_unreadable_state(shell, is_clean):
 
 
 def test_a_terminated_run_whose_cluster_is_then_deleted_by_hand(shell, is_clean):
-    up = up_until(shell, "guestbook: prepare")
+    up = up_until(shell, "create the cluster").until(shell.node)
     up.terminate()
     up.wait()
-    shell.docker("rm", "--force", "--volumes", node(shell))
+    shell.docker("rm", "--force", "--volumes", shell.node())
     shell.pulumi("cancel", STACK)
     destroy_twice(shell)
-    assert is_clean(orphans_may_remain=True)
+    assert is_clean(plugins_may_remain=True)
 
 
 def test_a_half_installed_chart_on_a_hung_cluster(shell, project, is_clean):
@@ -144,20 +142,28 @@ def test_a_half_installed_chart_on_a_hung_cluster(shell, project, is_clean):
     up.until(lambda: cluster.pods("hook", "guestbook"))
     up.kill()
     up.wait()
-    shell.docker("pause", node(shell))
+    shell.docker("pause", shell.node())
     summary = shell.testbed("diagnose", STACK, "--output", project, timeout=90).stdout
     assert "is paused" in summary
     shell.pulumi("cancel", STACK)
     destroy_twice(shell)
-    assert is_clean(orphans_may_remain=True)
+    assert is_clean(plugins_may_remain=True)
 
 
-def test_a_missing_image_is_named_and_a_stopped_cluster_is_destroyed(shell, project, is_clean):
+def test_a_failed_proof_converges_and_after_a_missing_image_a_stopped_cluster_is_destroyed(shell, project, is_clean):
+    edit(project / "visit.yaml", "[timeout,", "[sh, -c, 'echo no answer; exit 7', timeout,")
+    edit(project / "visit.yaml", "OnFailure", "Never")
+    assert "exited with status 7 (Error):\n  no answer" in shell.testbed("up", STACK, status=1).stderr
+    assert shell.listed()[STACK]["health"] == "failed"
+    faults.project(project)
+    shell.pulumi("up", STACK)
+    assert shell.listed()[STACK]["health"] == "ready"
+
     absent = f"localhost:1/absent@sha256:{'0' * 64}"  # nodes pull what is named by digest themselves
     edit(project / "chart/templates/guestbook.yaml", "{{ .Values.image.repository }}:{{ .Values.image.tag }}", absent)
     said = shell.testbed("up", STACK, status=1).stderr
     assert f"cannot start {absent}" in said and "Pull" in said
-    shell.docker("kill", node(shell))
+    shell.docker("kill", shell.node())
     destroy_twice(shell)
     assert is_clean()
 
@@ -169,21 +175,18 @@ def test_an_image_that_the_engine_cannot_get_is_named_at_once(shell, is_clean):
     assert is_clean()
 
 
-def test_a_failed_proof_converges_and_down_needs_no_passphrase(shell, project, is_clean):
-    edit(project / "visit.yaml", "[timeout,", "[sh, -c, 'echo no answer; exit 7', timeout,")
-    edit(project / "visit.yaml", "OnFailure", "Never")
-    assert "exited with status 7 (Error):\n  no answer" in shell.testbed("up", STACK, status=1).stderr
-    assert shell.listed()[STACK]["health"] == "failed"
-    faults.project(project)
-    shell.pulumi("up", STACK)
-    assert shell.listed()[STACK]["health"] == "ready"
-    wrong = shell.having(PULUMI_CONFIG_PASSPHRASE="wrong")
-    wrong.testbed("down", STACK)
+def test_down_needs_no_passphrase(shell, is_clean):
+    up = up_until(shell, "create the cluster").until(shell.node)
+    os.killpg(up.pid, signal.SIGKILL)
+    up.wait()
+    state = shell.home / f"state/.pulumi/stacks/testbed/{STACK}.json"
+    edit(state, SALT, SALT.replace("HIsQ", "Else"))  # as if it had been made with another one
+    shell.having(PULUMI_CONFIG_PASSPHRASE="wrong").testbed("down", STACK)
     assert is_clean()
 
 
 def test_destroy_reports_no_success_while_something_remains(shell, project, is_clean):
-    up = up_until(shell, "create the cluster").until(lambda: node(shell))
+    up = up_until(shell, "create the cluster").until(shell.node)
     up.kill()
     up.wait()
     shell.pulumi("cancel", STACK)
@@ -191,4 +194,4 @@ def test_destroy_reports_no_success_while_something_remains(shell, project, is_c
     (project / "docker").chmod(0o755)
     assert "docker does not answer" in shell.finding(project).pulumi("destroy", STACK, status=1).said
     destroy_twice(shell)
-    assert is_clean(orphans_may_remain=True)
+    assert is_clean(plugins_may_remain=True)

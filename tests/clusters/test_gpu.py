@@ -26,10 +26,3 @@ def test_an_nvkind_that_fails_after_making_nodes_leaks_nothing(gpu_host):
     with inventory.unchanged(gpu_host):
         said = gpu_host.having(NVKIND_FAILS=1).testbed("run", *BARE, "--", "true", status=1).stderr
     assert "installing the container toolkit: exit status 100" in said
-
-
-def test_an_operator_that_finds_no_gpu_fails_up_with_the_counts(gpu_host):
-    up = gpu_host.start("testbed", "up", *BARE, "--set=readyTimeout=25s")
-    operate(gpu_host, "gpu-default", up, gpus=0)
-    assert up.wait() == 1
-    assert "wanted 2, found 0. The GPU Operator sees no GPU" in up.said

@@ -2,10 +2,11 @@
 
 import base64
 import json
+from pathlib import Path
 
 import pytest
 
-from tests.doubles.gpu_operator import operate
+from tests.doubles.gpu_operator import operate, report
 from tests.support.files import write
 
 pytestmark = pytest.mark.lab
@@ -16,21 +17,24 @@ ROUTING = [
 SIMULATOR = "ghcr.io/llm-d/llm-d-inference-sim:v0.8.2"
 
 
+def test_prepare_only_leaves_the_objects_to_the_suite(user, stand_ins):
+    stand_ins(*ROUTING, SIMULATOR, "curlimages/curl:7.83.1")
+    user.testbed("up", "inference-sim", "--set=prepareOnly=true")
+    cluster = user.cluster("inference-sim")
+    variables = cluster.user.env
+    assert (variables["E2E_IMAGE"], variables["E2E_NS"]) == (ROUTING[0], "inf-ext-e2e")
+    assert Path(variables["MANIFEST_PATH"]).is_file()
+    assert "inf-ext-e2e" not in cluster.kubectl("get", "namespaces")
+
+
 def test_inference_sim_answers_through_envoy_and_its_model_can_be_changed(user, stand_ins):
     stand_ins(*ROUTING, SIMULATOR)
-    user.testbed("up", "inference-sim", "--set=model=my/own")
+    user.testbed("up", "inference-sim", "--set=model=my/own", "--set=prepareOnly=")
     cluster = user.cluster("inference-sim")
     ask = ["wget", "-qO-", "--post-data", json.dumps({"model": "my/own"}), "http://envoy:8081/v1/completions"]
     assert "choices" in cluster.kubectl("exec", "-n=inf-ext-e2e", "deploy/vllm-qwen3-32b", "--", *ask)
     assert cluster.get("secrets", "-n=inf-ext-e2e") == []
     user.testbed("down", "inference-sim")
-
-
-def test_prepare_only_leaves_the_objects_to_the_suite(user, stand_ins):
-    stand_ins(*ROUTING, SIMULATOR, "curlimages/curl:7.83.1")
-    script = 'echo "$E2E_IMAGE $E2E_NS"; test -f "$MANIFEST_PATH" && ! kubectl get namespace "$E2E_NS"'
-    said = user.testbed("run", "inference-sim", "--set=prepareOnly=true", "--", "sh", "-c", script).stdout
-    assert said == f"{ROUTING[0]} inf-ext-e2e\n"
 
 
 def test_a_token_reaches_its_secret_and_nothing_else(user, stand_ins, gpu_host):
@@ -54,4 +58,11 @@ def test_a_token_reaches_its_secret_and_nothing_else(user, stand_ins, gpu_host):
     written = [path for top in (user.home.parent, user.cwd) for path in top.rglob("*") if path.is_file()]
     assert len(written) > 100
     assert [path for path in written if any(form in path.read_bytes() for form in forms)] == []
-    user.testbed("down", "inference-gpu")
+
+
+def test_an_operator_that_finds_no_gpu_fails_up_with_the_counts(gpu_host):
+    """On the cluster of the test before."""
+    holder = gpu_host.having(HF_TOKEN="hf_Dummy")
+    report(holder.cluster("inference-gpu"), gpus=0)
+    said = holder.testbed("up", "inference-gpu", "--set=readyTimeout=8s", status=1).stderr
+    assert "wanted 2, found 0. The GPU Operator sees no GPU" in said

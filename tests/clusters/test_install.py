@@ -1,14 +1,13 @@
-"""testbed as people get it: from a wheel or from git, from a mirror, and by following the README."""
+"""testbed as people get it: from a wheel or from git, from a mirror, and through pytest."""
 
 import os
-import re
 import shutil
 import sys
 import sysconfig
 from pathlib import Path
 
 from tests.support import inventory, jobs
-from tests.support.files import ROOT, write
+from tests.support.files import write
 from tests.support.user import User
 
 NOBODY = 65534
@@ -43,12 +42,13 @@ def test_a_read_only_install_runs_the_main_job_for_another_user_from_a_mirror(us
     user.run("chmod", "-R", "a-w", tmp_path / "git")
 
     tools = ["--no-tools"] if "TESTBED_MIRROR" in user.env else []  # the lab has them on PATH only
-    user.testbed("mirror", tmp_path / "mirror", "cpu-default", "--set=workload=trainer", *tools)
-    jobset = "registry.k8s.io/jobset/jobset:v0.12.0"
-    user.docker("tag", jobset, "set-aside")
-    user.docker("rmi", jobset)
+    user.docker("tag", jobs.BUSYBOX, "only-mirrored:1")
+    user.testbed("mirror", tmp_path / "mirror", "cpu-default", "--set=preload=only-mirrored:1", *tools)
+    user.docker("rmi", "only-mirrored:1")
     try:
-        other = User.at(tmp_path / "other").having(TESTBED_MIRROR=tmp_path / "mirror")
+        other = User.at(tmp_path / "other").having(
+            TESTBED_MIRROR=tmp_path / "mirror", TESTBED_PRELOAD="only-mirrored:1"
+        )
         other = other.having(
             PATH=other.env["PATH"].replace(str(Path(sys.executable).parent), str(tmp_path / "git/bin"))
         )
@@ -58,22 +58,9 @@ def test_a_read_only_install_runs_the_main_job_for_another_user_from_a_mirror(us
         with inventory.unchanged(other):
             done = other.run(*unprivileged(user), "testbed", "run", "cpu-default", "--", "sh", "-c", f"{TRAIN}; id -u")
         assert "condition met" in done.stdout and done.stdout.split()[-1] != "0"
-        assert user.docker("images", "--quiet", jobset)
+        user.docker("rmi", "only-mirrored:1")
     finally:
-        user.docker("tag", "set-aside", jobset)
-        user.docker("rmi", "set-aside")
         user.run("chmod", "-R", "u+w", tmp_path / "git")
-
-
-def test_the_readmes_commands_work(user, clone):
-    """Its `sh` blocks, in a clone. The installed environment is this one, since there may be no network."""
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
-    (clone / ".venv").symlink_to(sys.prefix)
-    reader = user.inside(clone).having(MAKEFLAGS="PYTHON=false INSTALLED=")
-    with inventory.unchanged(user):
-        said = reader.run("bash", "-eo", "pipefail", "-c", script).said
-    (clone / ".venv").unlink()
-    assert "cpu-default is ready" in said and "condition met" in said
 
 
 def test_pytest_brings_a_stack_up_and_takes_it_down(user):

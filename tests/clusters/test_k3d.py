@@ -28,7 +28,8 @@ def user(user):
 
 
 def test_a_stack_goes_up_and_down(user):
-    done = user.testbed("run", *BARE, "--set=registry=true", "--", "sh", "-c", "kubectl get nodes -oname; docker ps")
+    script = 'kubectl get nodes -oname; docker ps --filter "name=$TESTBED_OUT_CLUSTER_NAME"'
+    done = user.testbed("run", *BARE, "--set=registry=true", "--", "sh", "-c", script)
     assert done.stdout.startswith("node/k3d-tb-cpu-default-")
     assert done.stdout.count("127.0.0.1:") == done.stdout.count("->") == 2
 
@@ -43,7 +44,7 @@ def test_a_failed_create_leaks_nothing(user):
 
 def test_a_killed_create_leaks_nothing(user):
     up = user.having(K3D_FAULT="hang").start("testbed", "up", *BARE)
-    up.until(lambda: user.docker("ps", "--quiet", "--filter=name=-server-0")).kill()
+    up.until(user.node).kill()
     up.wait()
     user.testbed("down")
     user.testbed("down")

@@ -52,14 +52,10 @@ def test_a_pull_requests_life(user):
 
 
 def test_the_action_passes_its_inputs_as_text(user):
-    inputs = {"NAME": "job-1", "STACK": "cpu-default", "SOURCE": "", "STACKS": "", "RUNNER_TEMP": user.cwd}
-    runner = user.having(
-        **inputs, SET="workload=none\r\n\n  hardware=sim\n", COMMAND='echo "$TESTBED_OUT_CAPABILITIES"'
-    )
-    assert "neither a folder" in step(runner.having(SOURCE="$(touch x)"), "action.yml", "run", status=2).stderr
+    inputs = dict.fromkeys(["STACKS", "SET"], "") | {"NAME": "job-1", "STACK": "cpu-default", "COMMAND": "true"}
+    runner = user.having(**inputs, SOURCE="$(touch x)", RUNNER_TEMP=user.cwd)
+    assert "neither a folder" in step(runner, "action.yml", "run", status=2).stderr
     assert not (user.cwd / "x").exists()
-    with inventory.unchanged(user):
-        assert step(runner, "action.yml", "run").stdout == "gpu\n"
 
 
 def test_the_review_of_a_change_to_kai(user):

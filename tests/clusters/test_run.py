@@ -10,12 +10,12 @@ import pytest
 
 from tests import chaos
 from tests.support import inventory
-from tests.support.files import write
+from tests.support.files import workflow_step, write
 from tests.support.user import eventually
 
 BARE = ["cpu-default", "--set=workload=none"]
 # It ignores every polite request, and leaves a child in a session of its own.
-STUBBORN = "trap '' INT TERM HUP; setsid sleep 999 & touch started; sleep 999"
+STUBBORN = "trap '' INT TERM HUP; echo has $TESTBED_OUT_CAPABILITIES; setsid sleep 999 & touch started; sleep 999"
 
 
 def cancel_as_github_does(process):
@@ -26,8 +26,19 @@ def cancel_as_github_does(process):
             eventually(lambda: process.poll() is not None, grace)
 
 
-def has_node(user):
-    return bool(user.docker("ps", "--quiet", "--filter=name=tb-cpu-default"))
+@pytest.fixture
+def bystander(user):
+    """Makes what looks like somebody else's cluster, and requires that it is still there afterwards."""
+    made = []
+    user.docker("tag", "busybox:1.37", inventory.BYSTANDER)
+
+    def make(name):
+        label = f"--label=io.x-k8s.kind.cluster={name}"
+        made.extend(user.docker("create", f"--name={name}-control-plane", label, inventory.BYSTANDER))
+
+    yield make
+    user.docker("rm", *made)
+    user.docker("rmi", inventory.BYSTANDER)
 
 
 def test_run_passes_arguments_verbatim_and_returns_the_status_with_diagnostics(user):
@@ -46,77 +57,68 @@ def test_run_passes_arguments_verbatim_and_returns_the_status_with_diagnostics(u
 
 
 @pytest.mark.parametrize("during", ["up", "the command"])
-def test_githubs_cancellation_leaves_nothing(user, during):
+def test_githubs_cancellation_of_the_action_leaves_nothing(user, during):
+    inputs = {"NAME": "job-1", "STACK": "cpu-default", "SOURCE": "", "STACKS": "", "RUNNER_TEMP": user.cwd}
+    runner = user.having(**inputs, SET="workload=none\r\n\n  hardware=sim\n", COMMAND=STUBBORN)
     with inventory.unchanged(user, seconds=60):
-        run = user.start("testbed", "run", *BARE, "--", "sh", "-c", STUBBORN)
-        run.until(lambda: has_node(user) if during == "up" else (user.cwd / "started").exists())
+        run = runner.start("bash", "-eo", "pipefail", "-c", workflow_step("action.yml", "run"))
+        run.until(user.node if during == "up" else (user.cwd / "started").exists)
         cancel_as_github_does(run)
         assert run.returncode in (130, -signal.SIGKILL)
+    assert ("has gpu" in run.said) == (during == "the command")
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)])
 def test_a_signal_leaves_nothing(user, number, status):
     with inventory.unchanged(user, seconds=60):
-        run = user.start("testbed", "run", *BARE, "--", "true").until(lambda: has_node(user))
+        run = user.start("testbed", "run", *BARE, "--", "true").until(user.node)
         os.killpg(run.pid, number)
         assert run.wait() == status
 
 
 def test_a_run_that_times_out_is_kept_until_its_ttl(user):
     with inventory.unchanged(user, seconds=60):
-        done = user.testbed("run", *BARE, "--keep", "--set=timeout=6s", "--set=ttl=4s", "--", "true", status=124)
+        done = user.testbed("run", *BARE, "--keep", "--set=timeout=6s", "--set=ttl=6s", "--", "true", status=124)
         assert "Keeping cpu-default" in done.stderr
-        assert user.docker("volume", "ls", "--quiet", "--filter=name=tb-cpu-default")
+        assert "cpu-default" in user.listed()
 
 
-def test_a_failed_cleanup_is_not_hidden_by_a_passing_command(user):
-    write(user.cwd, {"docker": '#!/bin/sh\n[ ! -e "$0.broken" ] || exit 1\nPATH=${PATH#*:} exec docker "$@"\n'})
-    (user.cwd / "docker").chmod(0o755)
-    with inventory.unchanged(user):
-        path = user.evaluating().finding(user.cwd)
-        assert "error:" in path.testbed("run", *BARE, "--", "touch", "docker.broken", status=1).stderr
-        eventually(lambda: not inventory.processes(user))  # the watchdog's second try
-        assert user.listed()["cpu-default"]["health"] == "orphaned"
-        (user.cwd / "docker.broken").unlink()
-        assert "orphaned" in user.testbed("sweep").stderr
-
-
-def test_homes_share_an_engine_and_sweep_takes_only_what_is_due(user):
+def test_homes_share_an_engine_and_sweep_takes_only_what_is_due(user, bystander):
     name, other = "Zoë's [pr] #1", user.having(TESTBED_HOME=user.cwd / "other home")
-    user.docker("create", "--name=tb-foreign-control-plane", "--label=io.x-k8s.kind.cluster=tb-foreign", "busybox:1.37")
-    try:
-        with inventory.unchanged(user):
-            ups = [
-                one.start("testbed", "up", *BARE, "--name", name, f"--set=ttl={ttl}")
-                for one, ttl in ((user, "1h"), (other, "1s"))
-            ]
-            ups[0].until(lambda: "claim the name" in ups[0].said)
-            assert "is in use by testbed up" in user.testbed("down", name, status=1).stderr
-            assert [up.wait() for up in ups] == [0, 0], [up.said for up in ups]
+    bystander("tb-foreign")
+    with inventory.unchanged(user):
+        ups = [
+            one.start("testbed", "up", *BARE, "--name", name, f"--set=ttl={ttl}")
+            for one, ttl in ((user, "1h"), (other, "1s"))
+        ]
+        ups[0].until(lambda: "claim the name" in ups[0].said)
+        assert "is in use by testbed up" in user.testbed("down", name, status=1).stderr
+        assert [up.wait() for up in ups] == [0, 0], [up.said for up in ups]
 
-            entries = {entry["home"]: entry for entry in json.loads(user.testbed("ls", "--json").stdout)}
-            ours, theirs = entries[str(user.home)], entries[str(other.home)]
-            assert (ours["name"], ours["health"], theirs["health"]) == (name, "ready", "ready")
-            assert 3400 < ours["expires"] - time.time() <= 3600
-            [due] = json.loads(user.testbed("sweep", "--dry-run", "--json").stdout)
-            assert (due["cluster"], due["reason"]) == (theirs["cluster"], "expired")
-            assert user.docker("ps", "--quiet", f"--filter=name={theirs['cluster']}")
+        ours, theirs = user.listed()[name], other.listed()[name]
+        assert (ours["health"], theirs["health"]) == ("ready", "ready")
+        assert 3400 < ours["expires"] - time.time() <= 3600
+        due = {one["cluster"]: one["reason"] for one in json.loads(user.testbed("sweep", "--dry-run", "--json").stdout)}
+        assert (due.get(ours["cluster"]), due[theirs["cluster"]]) == (None, "expired")
+        assert other.node()
 
-            downs = [user.start("testbed", "sweep"), user.start("testbed", "down", name)]
-            assert [down.wait() for down in downs] == [0, 0], [down.said for down in downs]
-    finally:
-        user.docker("rm", "tb-foreign-control-plane")
+        # A failed cleanup is not hidden by a passing command, and leaves an orphan for the sweep.
+        write(user.cwd, {"docker": '#!/bin/sh\n[ ! -e "$0.broken" ] || exit 1\nPATH=${PATH#*:} exec docker "$@"\n'})
+        (user.cwd / "docker").chmod(0o755)
+        fragile = user.evaluating().finding(user.cwd)
+        assert "error:" in fragile.testbed("run", name, "--", "touch", "docker.broken", status=1).stderr
+        eventually(lambda: not inventory.processes(user))  # the watchdog's second try
+        assert user.listed()[name]["health"] == "orphaned"
+        (user.cwd / "docker.broken").unlink()
+        sweeps = [user.start("testbed", "sweep"), other.start("testbed", "down", name)]
+        assert [sweep.wait() for sweep in sweeps] == [0, 0], [sweep.said for sweep in sweeps]
 
 
-def test_a_cluster_of_our_name_that_we_did_not_make_is_left_alone(user):
-    name = user.evaluating("cpu-default").env["KUBECONFIG"].split("/")[-2]
-    user.docker("create", f"--name={name}-control-plane", f"--label=io.x-k8s.kind.cluster={name}", "busybox:1.37")
-    try:
-        with inventory.unchanged(user):
-            assert "did not make it" in user.testbed("up", *BARE, status=2).stderr
-            assert "leaves it alone" in user.testbed("down", status=2).stderr
-    finally:
-        user.docker("rm", f"{name}-control-plane")
+def test_a_cluster_of_our_name_that_we_did_not_make_is_left_alone(user, bystander):
+    bystander(user.evaluating("cpu-default").env["KUBECONFIG"].split("/")[-2])
+    with inventory.unchanged(user):
+        assert "did not make it" in user.testbed("up", *BARE, status=2).stderr
+        assert "leaves it alone" in user.testbed("down", status=2).stderr
 
 
 def test_a_few_kills_at_random_moments(user, clone):

@@ -1,8 +1,13 @@
 """One live instance goes from cpu-kai through sim-kai to sim-default, in the order of this file."""
 
+import json
+
 import pytest
 
+from testbed import yamlfile
+from tests.clusters.conftest import LAB
 from tests.support import jobs
+from tests.support.charts import give_trainer_a_chart, unknown_keys
 from tests.support.user import eventually
 
 NAME = "shifting"
@@ -53,12 +58,28 @@ def test_sim_kai_does_what_it_declares(machine):
     assert jobs.observed_capabilities(cluster) == cluster.output("capabilities") == "gang,topology,gpu"
 
 
+@pytest.mark.lab
 def test_sim_default_does_what_it_declares_and_holds_nothing_of_kai(machine):
-    machine.testbed("up", NAME, "--set=scheduler=default")
+    """To spare a cluster, Trainer now also comes from a chart."""
+    machine.run(LAB, "checkout", checkout := machine.cwd / "charted")
+    give_trainer_a_chart(machine, checkout)
+    by_helm = ["--source", checkout, "--set=install=helm", "--set=runtimes=torch-distributed"]
+    assert "Making the cluster anew" in machine.testbed("up", NAME, "--set=scheduler=default", *by_helm).stderr
     cluster = machine.cluster(NAME)
     assert jobs.observed_capabilities(cluster) == cluster.output("capabilities") == "gpu"
     assert "kai" not in cluster.kubectl("get", "crds,namespaces,mutatingwebhookconfigurations", "--output=name")
     assert "kai" not in cluster.output("images")
+
+
+@pytest.mark.lab
+def test_trainer_is_a_helm_release_with_patched_runtimes(machine):
+    cluster = machine.cluster(NAME)
+    assert cluster.user.run("helm", "list", "--short", "--deployed", "-A").stdout == "kubeflow-trainer\n"
+    values = cluster.user.run("helm", "get", "values", "-ojson", "-n=kubeflow-system", "kubeflow-trainer").stdout
+    declared = yamlfile.document(machine.cwd / "charted/charts/kubeflow-trainer/values.yaml")
+    assert list(unknown_keys(json.loads(values), declared)) == []
+    assert "manager:id-" in str(cluster.pods("kubeflow-trainer", "kubeflow-system"))
+    assert {pod["spec"]["runtimeClassName"] for pod in cluster.pods("two")} == {"nvidia"}
 
 
 def test_the_gpus_are_back_after_a_restart(machine):

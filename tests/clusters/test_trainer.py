@@ -2,16 +2,17 @@
 
 import json
 import re
+import sys
 
 import pytest
 import yaml
 
 from tests.clusters.conftest import LAB
 from tests.support import inventory, jobs
-from tests.support.charts import unknown_keys
-from tests.support.files import edit, git, write
+from tests.support.files import ROOT, edit, git, write
 
 STACK = "cpu-default"
+README = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +31,10 @@ def source(machine):
     return folder
 
 
+def follow(reader, *blocks):
+    return reader.run("bash", "-eo", "pipefail", "-c", "".join(blocks))
+
+
 def steps(done):
     return set(re.findall(r"done +(.+) \(", done.stderr))
 
@@ -41,12 +46,16 @@ def test_the_preview_of_a_fresh_stack_lists_the_objects_and_makes_nothing(shell,
     assert inventory.difference(shell, before) == set()
 
 
-def test_a_train_job_completes_as_soon_as_up_returns(shell, before):
-    shell.pulumi("up", STACK)
+def test_the_readmes_train_job_completes_as_soon_as_make_up_returns(machine, shell, clone, before):
+    up, use, _ = README
+    (clone / ".venv").symlink_to(sys.prefix)  # there may be no network to install from
+    said = follow(machine.inside(clone).having(MAKEFLAGS="PYTHON=false INSTALLED="), up, use).said
+    assert "cpu-default is ready" in said and "condition met" in said
     cluster = shell.cluster(STACK)
-    assert cluster.get("trainjobs,trainingruntimes,jobsets,jobs", "--all-namespaces") == []
-    assert len(jobs.complete(cluster, jobs.train_job("hello", 2))) == 2
+    assert [pod["status"]["phase"] for pod in cluster.pods("hello")] == ["Succeeded"] * 2
     assert len(cluster.get("clustertrainingruntimes")) == 9
+    assert cluster.get("trainjobs,trainingruntimes,jobsets,jobs,pods", "--namespace=testbed-system") == []
+    (clone / ".venv").unlink()
 
 
 def test_the_outputs_are_the_same_everywhere(shell):
@@ -115,33 +124,6 @@ def test_a_webhook_that_never_listens_is_named(shell, source):
 
 
 def test_destroy_leaves_the_machine_and_the_clone_as_they_were(shell, before, clone):
-    shell.pulumi("destroy", STACK)
+    follow(shell, README[-1])
     assert inventory.difference(shell, before) == set()
     assert git(clone, "status", "--short") == ""
-
-
-@pytest.mark.lab
-def test_trainer_installs_by_helm(user, checkout):
-    """The chart is made of the checkout's own manifests."""
-    rendered = user.testbed("render", "--set=runtimes=torch-distributed").stdout.split("---\n# Part: ")
-    items = [yaml.load(text.partition("\n")[2], yaml.CSafeLoader) for text in rendered if text.startswith("trainer\n")]
-    templates = yaml.dump_all([one for one in items if one["kind"] not in ("CustomResourceDefinition", "Namespace")])
-    files = {
-        "Chart.yaml": {"apiVersion": "v2", "name": "kubeflow-trainer", "version": "0.0.1"},
-        "crds/all.json": "\n---\n".join(json.dumps(one) for one in items if one["kind"] == "CustomResourceDefinition"),
-        "templates/all.yaml": templates.replace("manager:v2.3.0", "manager:{{ .Values.image.tag }}"),
-        "templates/runtimes.yaml": '{{ if .Values.runtimes.defaultEnabled }}{{ fail "runtimes are on" }}{{ end }}',
-    }
-    write(checkout / "charts/kubeflow-trainer", files)
-    settings = ["--source", checkout, "--set=install=helm", "--set=runtimes=torch-distributed", "--set=hardware=sim"]
-    user.testbed("up", "--name=charted", *settings)
-    cluster = user.cluster("charted")
-    assert cluster.user.run("helm", "list", "--short", "--deployed", "-A").stdout == "kubeflow-trainer\n"
-    values = json.loads(
-        cluster.user.run("helm", "get", "values", "-ojson", "-n=kubeflow-system", "kubeflow-trainer").stdout
-    )
-    declared = yaml.safe_load((checkout / "charts/kubeflow-trainer/values.yaml").read_text())
-    assert list(unknown_keys(values, declared)) == []
-    assert "manager:id-" in str(cluster.pods("kubeflow-trainer", "kubeflow-system"))
-    [pod] = jobs.complete(cluster, jobs.train_job("hello", 1, gpus=1))
-    assert pod["spec"]["runtimeClassName"] == "nvidia"

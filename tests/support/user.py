@@ -110,7 +110,14 @@ class User:
         return self.run("docker", *arguments, **options).stdout.split()
 
     def listed(self):
-        return {entry["name"]: entry for entry in json.loads(self.testbed("ls", "--json").stdout)}
+        entries = json.loads(self.testbed("ls", "--json").stdout)
+        return {entry["name"]: entry for entry in entries if entry["home"] == str(self.home)}
+
+    def node(self):
+        """The name of a running node of this home's only environment, if it has one yet."""
+        clusters = [f"--filter=name={folder.name}-" for folder in self.home.glob("environments/*")]
+        names = self.docker("ps", "--format={{.Names}}", *clusters) if clusters else []
+        return next((name for name in names if name.endswith(("-control-plane", "-server-0"))), None)
 
     def cluster(self, name):
         return Cluster(self.evaluating(name))
