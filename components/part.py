@@ -30,11 +30,10 @@ class Part(pulumi.ComponentResource):
         after = [earlier[name] for name in part.after]
         images = Images(part, cluster, self) if part.images or part.builds else None
         self.tags: dict[str, Output[str]] = merged(*(other.tags for other in after), images.tags if images else {})
-        loads = [*(images.loads if images else [])]
+        for_pods = [*(images.loads if images else []), *(one for name in part.pods_after for one in earlier[name].last)]
 
-        # The parts before this one have to be ready, but images are not needed until pods are.
-        prepared = self._prepare([resource for other in after for resource in other.last], loads)
-        installed = self._objects(prepared, loads) + self._release(prepared + loads)
+        prepared = self._prepare([resource for other in after for resource in other.last], for_pods)
+        installed = self._objects(prepared, for_pods) + self._release(prepared + for_pods)
         content = [
             [objects.body(item) for item in part.objects],
             part.chart and [part.chart.folder.name, part.chart.values],
@@ -43,7 +42,7 @@ class Part(pulumi.ComponentResource):
         self.revision: Output[str] = Output.all(digest(content), self.tags, *(one.revision for one in after)).apply(
             digest
         )
-        self.last: list[Resource] = prepared + loads + installed
+        self.last: list[Resource] = prepared + for_pods + installed
         if ready := [*([Installing(part.name, finished=True)] if part.chart else []), *part.ready]:
             tasks = self._filled([task.encoded() for task in ready])
             self.last = [cluster.step(f"{part.name}: wait", tasks, cluster.inside(self, self.last), self.revision)]
@@ -64,7 +63,7 @@ class Part(pulumi.ComponentResource):
             return self._with_tags(data, lambda tags: model.filled(data, tags))
         return data
 
-    def _prepare(self, after: list[Resource], loads: list[Resource]) -> list[Resource]:
+    def _prepare(self, after: list[Resource], for_pods: list[Resource]) -> list[Resource]:
         part = self.part
         bulk = [objects.body(item) for item in part.objects if part.in_bulk(item)]
         # One of each kind is enough to learn that its webhooks listen.
@@ -80,16 +79,16 @@ class Part(pulumi.ComponentResource):
 
         if not (bulk or custom or part.before or part.chart):
             return after
-        options = self.cluster.inside(self, after + (loads if part.is_large else []))
+        options = self.cluster.inside(self, after + (for_pods if part.is_large else []))
         because = part.chart and [part.chart.folder.name, self._filled(part.chart.values)]
         return [self.cluster.step(f"{part.name}: prepare", self._with_tags([bulk, custom], tasks), options, because)]
 
-    def _objects(self, after: list[Resource], loads: list[Resource]) -> list[Resource]:
+    def _objects(self, after: list[Resource], for_pods: list[Resource]) -> list[Resource]:
         """A pod that starts before its account and permissions exist backs off, so workloads come last."""
         items = [item for item in self.part.objects if not self.part.in_bulk(item)]
         workloads = objects.of_kind(items, *objects.WORKLOADS, "Pod")
         support = [self._object(item, after) for item in items if item not in workloads]
-        return support + [self._object(item, after + support + loads) for item in workloads]
+        return support + [self._object(item, after + support + for_pods) for item in workloads]
 
     def _object(self, item: Data, after: list[Resource]) -> Resource:
         version = item["apiVersion"] if "/" in item["apiVersion"] else f"core/{item['apiVersion']}"

@@ -53,6 +53,8 @@ class Part:
     objects: list[Data] = field(default_factory=list)
     chart: Chart | None = None
     ready: list[Task] = field(default_factory=list)
+    # Parts that only its pods have to wait for.
+    pods_after: list[str] = field(default_factory=list)
     # Fields of its objects that the API server does not let anyone change.
     immutable: list[str] = field(default_factory=list)
     # What an upgrade in place cannot change. If this differs from the last `up`, the cluster is made anew.

@@ -106,7 +106,7 @@ class PrepareNodes(Task):
 
 @dataclass(frozen=True)
 class HurryDns(Task):
-    """Run one CoreDNS, probed each second. As installed, it is ready ten seconds before anyone asks."""
+    """Run one CoreDNS, beside the API server and probed each second."""
 
 
 @dataclass(frozen=True)

@@ -76,8 +76,9 @@ def _in_order(parts: list[Part]) -> list[Part]:
     for part in parts:
         if named[part.name] is not part:
             raise Refusal(f"The name {part.name!r} is used twice in this stack. Rename the add-on.")
+    graph = {part.name: [*part.after, *part.pods_after] for part in parts}
     try:
-        return [named[name] for name in TopologicalSorter({part.name: part.after for part in parts}).static_order()]
+        return [named[name] for name in TopologicalSorter(graph).static_order()]
     except CycleError as error:
         raise Refusal(f"The add-ons wait for each other: {' > '.join(error.args[1])}. Remove one `after`.") from None
 

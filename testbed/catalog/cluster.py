@@ -6,7 +6,7 @@ from testbed.catalog.proof import NAMESPACE
 from testbed.model import Part
 from testbed.tasks import Cluster, HurryDns, NodesReady, PrepareNodes, Rollout
 
-NODES = "nodes"
+NODES, SYSTEM = "nodes", "system"
 _NODE_IMAGES = {"kind": "kindest/node:v{}", "k3d": "rancher/k3s:v{}-k3s1"}
 
 
@@ -38,5 +38,5 @@ def parts(site: Site) -> list[Part]:
     dns = Rollout("kube-system", ["Deployment/coredns"])
     return [
         Part(NODES, before=[HurryDns(), prepare], objects=[objects.namespace(NAMESPACE)]),
-        Part("system", images=[pins.PROOF_IMAGE, *settings.preload], ready=[NodesReady(), dns]),
+        Part(SYSTEM, images=[pins.PROOF_IMAGE, *settings.preload], ready=[NodesReady(), dns]),
     ]

@@ -2,7 +2,7 @@
 
 from testbed import objects
 from testbed.catalog import install, proof, runtime_patches, runtimes
-from testbed.catalog.cluster import NODES
+from testbed.catalog.cluster import NODES, SYSTEM
 from testbed.catalog.contracts import Site, Source, Workload
 from testbed.data import Data, digest, merged
 from testbed.model import Part, placeholder
@@ -35,6 +35,9 @@ def _by_kustomize(site: Site, source: Source, builds: list[Build], after: list[s
         if repository.endswith(CONTROLLER) and _has_status_gate(site, source):
             container.setdefault("args", []).append("--feature-gates=TrainJobStatus=true")
     install.start_promptly(items)
+    for pod in objects.pod_specs(items):
+        # The status server never reports that it has stopped, so an old controller would stay leader for 30 s.
+        pod["terminationGracePeriodSeconds"] = 1
     return install.manifests("trainer", items, after, builds)
 
 
@@ -73,6 +76,8 @@ def parts(site: Site) -> list[Part]:
     # The controller looks for PodGroup CRDs once, when it starts.
     after = [NODES, *([site.settings.scheduler] if site.scheduler.pod_group_policy else [])]
     trainer = (_by_helm if site.settings.install == "helm" else _by_kustomize)(site, source, builds, after)
+    # Without DNS the controller reports ready, and then exits while the runtimes are being applied.
+    trainer.pods_after = [SYSTEM]
     trainer.ready.append(ReleaseLease(NAMESPACE, "trainer.kubeflow.org"))
     trainer.identity = [trainer.identity, after]
     prove = Prove(_proof(site), proof.NAMESPACE, site.scheduler.name)

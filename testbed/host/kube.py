@@ -111,7 +111,7 @@ class Kube:
 
     def delete(self, item: Data) -> None:
         try:
-            self.request("DELETE", self.path_of(item), {"propagationPolicy": "Background"})
+            self.request("DELETE", self.path_of(item), {"propagationPolicy": "Background", "gracePeriodSeconds": 0})
         except ApiError as error:
             if error.code != 404:
                 raise

@@ -72,7 +72,9 @@ def _project(stack: str, mark: str) -> Iterator[tuple[Path, dict[str, str]]]:
         # A path in a variable was typed in the user's folder, not in this one.
         paths = {key: os.environ.get(key, "").strip() for key in ("TESTBED_SOURCE", "TESTBED_STACKS", "TESTBED_MIRROR")}
         absolute = {key: str(Path(path).resolve()) for key, path in paths.items() if path and Path(path).is_dir()}
-        yield folder, shell.environ(variables() | absolute | {"TMPDIR": name, processes.MARK: mark})
+        # Pulumi and its plugins spend a fifth of their time collecting garbage.
+        own = {"TMPDIR": name, "GOGC": "400", processes.MARK: mark}
+        yield folder, shell.environ(variables() | absolute | own)
 
 
 def _call(environment: Environment, *arguments: str, mark: str = "") -> str:

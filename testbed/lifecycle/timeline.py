@@ -1,5 +1,6 @@
 """Follows Pulumi's events: which steps ran, when, and what they said."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -59,9 +60,10 @@ def _name(urn: str) -> str:
     *parents, kind = types.split("$")
     if kind in ("command:local:Command", "kubernetes:helm.sh/v3:Release"):
         return "" if name == "guard" else name
-    return (
-        f"{parents[-1].rpartition(':')[2].lower()}: apply objects" if kind.startswith("kubernetes:") and parents else ""
-    )
+    if not (kind.startswith("kubernetes:") and parents):
+        return ""
+    part = "-".join(re.findall("[A-Z0-9][^A-Z]*", parents[-1].rpartition(":")[2]))
+    return f"{part.lower()}: apply objects"
 
 
 def critical_path(spans: list[Span]) -> list[Span]:

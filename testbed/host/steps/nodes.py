@@ -50,8 +50,14 @@ def prepare(step: Step, task: PrepareNodes) -> None:
 
 
 def hurry_dns(step: Step, task: HurryDns) -> None:
-    container = {"name": "coredns", "readinessProbe": {"periodSeconds": 1, "failureThreshold": 30}}
-    spec = {"replicas": 1, "template": {"spec": {"containers": [container]}}}
+    # Through the Service, its first request would race kube-proxy's start, and losing costs five seconds.
+    api_server = [
+        {"name": "KUBERNETES_SERVICE_HOST", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}},
+        {"name": "KUBERNETES_SERVICE_PORT", "value": "6443"},
+    ]
+    container = {"name": "coredns", "env": api_server, "readinessProbe": {"periodSeconds": 1, "failureThreshold": 30}}
+    pod = {"containers": [container], "nodeSelector": {"kubernetes.io/hostname": step.nodes[0]}}
+    spec = {"replicas": 1, "template": {"spec": pod}}
     step.wait("CoreDNS", lambda: step.kube.apply(make("apps/v1", "Deployment", "coredns", "kube-system", spec=spec)))
 
 

@@ -18,9 +18,21 @@ def _pods(step: Step, task: Prove) -> list[Data]:
     ]
 
 
+def _lineage(step: Step, item: Data) -> list[Data]:
+    """An object's owners, the topmost first, and then the object."""
+    for owner in dig(item, "metadata.ownerReferences", []):
+        if found := step.kube.get(
+            owner["apiVersion"], owner["kind"], owner["name"], dig(item, "metadata.namespace", "")
+        ):
+            return [*_lineage(step, found), item]
+    return [item]
+
+
 def _remove(step: Step, task: Prove) -> None:
     def gone() -> None:
-        for item in reversed(task.objects):
+        # The garbage collector takes up to 30 s to learn of a new kind, so it is not waited for.
+        made = [pod | {"apiVersion": "v1", "kind": "Pod"} for pod in _pods(step, task)]
+        for item in [*reversed(task.objects), *(one for pod in made for one in _lineage(step, pod))]:
             step.kube.delete(item)
         left = [objects.title(item) for item in task.objects if step.kube.get(*_identity(item))]
         if left := left + [f"pod {pod['metadata']['name']}" for pod in _pods(step, task)]:
@@ -41,7 +53,10 @@ def _latest_warning(step: Step, namespace: str) -> str:
 
 
 def _has_run(pod: Data, phase: str) -> bool:
-    return dig(pod, "status.phase") == phase and (phase != "Running" or holds(pod, "Ready"))
+    if phase == "Running":
+        return holds(pod, "Ready")
+    # The phase follows a second or two later, when the kubelet has cleared up.
+    return {dig(one, "state.terminated.exitCode") for one in dig(pod, "status.containerStatuses", [])} == {0}
 
 
 def prove(step: Step, task: Prove) -> None:

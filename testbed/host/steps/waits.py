@@ -72,8 +72,6 @@ def release_lease(step: Step, task: ReleaseLease) -> None:
             if pod and not dig(pod, "metadata.deletionTimestamp"):
                 return
             if any(dig(status, "state.running") for status in pods.statuses(pod)):
-                # Trainer's status server never reports that it has stopped, which holds the pod for 30 s.
-                step.kube.request("DELETE", step.kube.path_of(pod), {"gracePeriodSeconds": 1})
                 raise Pending(f"{holder} is stopping")
             step.kube.delete(objects.make("coordination.k8s.io/v1", "Lease", task.name, task.namespace))
 
