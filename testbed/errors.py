@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+CANCELLED = "Cancelled, because another step failed or the environment is being removed."
+
 
 class Failure(Exception):
     """Something went wrong while working."""

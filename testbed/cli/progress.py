@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from testbed.cli.options import say, table
+from testbed.errors import CANCELLED
 from testbed.lifecycle.timeline import Span, Timeline, critical_path
 
 _BAR_WIDTH = 40
@@ -14,7 +15,8 @@ _QUIET_SECONDS = 15
 
 
 def _outcome(span: Span) -> str:
-    return f"{'failed' if span.failed else 'done':<6}  {span.name} ({(span.end or 0) - span.start:.1f} s)"
+    word = "done" if not span.failed else "stopped" if span.said == CANCELLED else "failed"
+    return f"{word:<7} {span.name} ({(span.end or 0) - span.start:.1f} s)"
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from testbed.data import Data, dig
+from testbed.errors import CANCELLED
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Timeline:
             self.errors.append(f"{urn.rpartition('::')[2]}: {text}" if _name(urn) else text)
         elif message["severity"] == "warning" and text.startswith("testbed: "):
             self.warn(text.removeprefix("testbed: "))
-        elif text.startswith(("waiting", "copying", "starting")) and (span := self.spans.get(_name(urn))):
+        elif text.startswith(("waiting", "copying", "starting", CANCELLED)) and (span := self.spans.get(_name(urn))):
             span.said = text
             self.changed(span)
 

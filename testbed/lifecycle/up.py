@@ -1,9 +1,11 @@
 """Brings an environment up. The caller holds its lock."""
 
+from contextlib import suppress
 from dataclasses import asdict
 
 from testbed.errors import Failure
-from testbed.host import lease, processes, pulumi, tools
+from testbed.host import lease, pods, processes, pulumi, tools
+from testbed.host.kube import ApiError, Kube
 from testbed.lifecycle.timeline import Timeline
 from testbed.planning import Request
 
@@ -40,4 +42,9 @@ def _cause(request: Request, timeline: Timeline) -> str:
     failure = request.environment.read("failure")
     if failure and failure["step"] in timeline.spans:
         return "{step}: {message}".format(**failure)
-    return "\n".join(error for error in timeline.errors if error != "update failed")
+    errors = [error for error in timeline.errors if error != "update failed"]
+    if any("Helm release" in error for error in errors):  # Helm names a failed hook, but not why it failed
+        with suppress(ApiError):
+            kube = Kube(request.environment.kubeconfig, timeout=5)
+            errors += [trouble.reason] if (trouble := pods.worst(kube, kube.all("v1", "Pod"))) else []
+    return "\n".join(errors)

@@ -10,11 +10,11 @@ import time
 import traceback
 from pathlib import Path
 
-from testbed.errors import Failure
+from testbed.errors import CANCELLED, Failure
 from testbed.home import Environment
 from testbed.host.engine import Engine
 from testbed.host.steps import RUNNERS
-from testbed.host.steps.context import CANCELLED, Step
+from testbed.host.steps.context import Step
 from testbed.tasks import Claim, Task
 
 

@@ -9,14 +9,13 @@ from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_fixed
 
-from testbed.errors import Failure
+from testbed.errors import CANCELLED, Failure
 from testbed.home import Environment
 from testbed.host import secrets
 from testbed.host.engine import Engine
 from testbed.host.kube import ApiError, Kube
 from testbed.host.pods import Trouble
 
-CANCELLED = "Cancelled, because another step failed or the environment is being removed."
 _SILENT_API_SECONDS = 60
 
 Result = TypeVar("Result")
