@@ -50,6 +50,8 @@ def _from_file(path: Path) -> Data:
         sections = {known(key, _PULUMI_KEYS, "section"): value for key, value in yamlfile.mapping(path).items()}
     except ValueError as error:
         raise Refusal(f"{path}: {error} Settings go under `config:`, as in `testbed:workers: 2`.") from None
+    if not sections:
+        raise Refusal(f"{path} is empty. Give it a `config:` section, with lines such as `testbed:workers: 2`.")
     config = sections.get("config") or {}
     if not isinstance(config, dict):
         raise Refusal(f"{path}: `config:` must hold lines such as `testbed:workers: 2`.")

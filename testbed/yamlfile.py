@@ -73,7 +73,8 @@ def _load(text: bytes | str, where: object, loader: type[_Loader]) -> list[Any]:
         return json.loads(json.dumps(documents))  # type: ignore[no-any-return]  # unshares what aliases share
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise Refusal(f"{where}{line}: {error.problem}. It must be valid YAML, indented with spaces.") from None
+        advice = "It must be plain YAML, with ordinary spaces: no tabs, and no no-break spaces."
+        raise Refusal(f"{where}{line}: {error.problem}. {advice}") from None
     except yaml.reader.ReaderError as error:
         raise Refusal(f"{where}: {error.reason} at byte {error.position}. Save it as UTF-8.") from None
     except (ValueError, TypeError) as error:

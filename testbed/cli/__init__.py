@@ -36,6 +36,7 @@ def _options(
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     try:
         app(prog_name="testbed")
     except (Failure, Interrupted) as error:

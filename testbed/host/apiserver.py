@@ -43,7 +43,7 @@ def running(kubernetes: str) -> Iterator[Kube]:
     folder = Path(tempfile.mkdtemp(prefix="testbed-check-"))
     watchdog = Watchdog(folder, [sys.executable, "-m", __spec__.name, str(folder)])
     try:
-        (folder / "config.yaml").write_text(_config(kubernetes))
+        (folder / "config.yaml").write_text(_config(kubernetes), "utf-8")
         env = shell.environ({"KWOK_WORKDIR": str(folder), processes.MARK: folder.name})
         files = ["--config=config.yaml", f"--kubeconfig={folder}/kubeconfig"]  # it reads --config as CSV
         shell.run("kwokctl", "create", "cluster", "--wait=2m", *files, env=env, cwd=folder, timeout=900)

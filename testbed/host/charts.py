@@ -55,7 +55,7 @@ def stage(folder: Path, values: Data, mirror: Mirror) -> Path:
             (destination / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, destination / path)
         if description.get("dependencies"):
-            (destination / "Chart.yaml").write_text(yamlfile.dump(description | {"dependencies": needed}))
+            (destination / "Chart.yaml").write_text(yamlfile.dump(description | {"dependencies": needed}), "utf-8")
 
     return cache.entry(["chart", needed, [(path, cache.file_digest(source)) for path, source in sources.items()]], copy)
 

@@ -99,7 +99,7 @@ def _nvidia(settings: Settings, info: Data) -> Iterator[Finding]:
     yield _judge("Docker runtime", runtime == "nvidia", f"the default is {runtime}", fix)
     # The toolkit's own programs look here first.
     moved = Path(os.environ.get("XDG_CONFIG_HOME", "/etc"), *_TOOLKIT_CONFIG.parts[2:])
-    config = next((path.read_text() for path in (moved, _TOOLKIT_CONFIG) if os.access(path, os.R_OK)), "")
+    config = next((path.read_text("latin-1") for path in (moved, _TOOLKIT_CONFIG) if os.access(path, os.R_OK)), "")
     is_on = re.search(rf"^\s*{_VOLUME_MOUNTS}\s*=\s*true", config, re.MULTILINE)
     fix = f"sudo nvidia-ctk config --set {_VOLUME_MOUNTS}=true --in-place"
     yield _judge("GPUs as mounts", is_on, f"{_VOLUME_MOUNTS} is {'on' if is_on else 'off'}", fix)

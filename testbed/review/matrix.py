@@ -49,7 +49,7 @@ def _row(file: Suites, suite: Suite, stack: str, assignments: list[str], setting
         "command": suite.command,
         "stack": stack,
         "runner": runner,
-        "self_hosted": not runner.startswith(("ubuntu-", "macos-")),
+        "self_hosted": not runner.lower().startswith(("ubuntu-", "macos-")),
         "kubernetes": settings.kubernetes,
         "scheduler": settings.scheduler,
         "scheduler_version": scheduler_version,

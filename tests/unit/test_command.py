@@ -99,6 +99,15 @@ def test_a_faulty_add_on_is_refused(user, addons, message):
     assert message in user.testbed("render", "mine", "--stacks", write(user.cwd, files), status=2).stderr
 
 
+def test_render_writes_utf8_in_an_ascii_locale(user):
+    files = {
+        "Pulumi.mine.yaml": stack(workload="none", addons=[{"name": "a", "manifests": "m.yaml"}]),
+        "m.yaml": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"who": "Zoë"}},
+    }
+    ascii_only = user.having(LC_ALL="C", PYTHONUTF8=0, PYTHONCOERCECLOCALE=0)
+    assert "who: Zoë" in ascii_only.testbed("render", "mine", "--stacks", write(user.cwd, files)).stdout
+
+
 def test_the_timeline_marks_the_critical_path():
     spans = [Span("claim", 0, 1), Span("build", 1, 5), Span("cluster", 1, 15), Span("proof", 15, 20)]
     marked = [line.split()[1] for line in chart(spans).splitlines()[:-1] if line.startswith("*")]

@@ -13,7 +13,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def table(page, heading):
-    section = (ROOT / page).read_text().split(f"# {heading}\n")[1].split("\n#")[0]
+    section = (ROOT / page).read_text().split(f"# {heading}\n")[1].split("\n##")[0]
     return dict(re.findall(r"^\| `([\w-]+)` \|(.*)", section, re.MULTILINE))
 
 

@@ -73,6 +73,11 @@ def test_bad_input_is_refused_by_name(read, line, message):
         read(f"{CLEAN}  {line}\n")
 
 
+def test_an_empty_file_is_not_taken_for_the_defaults(read):
+    with pytest.raises(Refusal, match="is empty"):
+        read("")
+
+
 def test_an_impossible_combination_names_both_settings(read):
     with pytest.raises(Refusal, match="hardware gpu needs cluster kind"):
         read(CLEAN, "hardware=gpu", "cluster=k3d")
