@@ -28,7 +28,8 @@ runs:
       uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       with:
         python-version: "3.12"
-        update-environment: false
+        # Anywhere but on GitHub's own runners, this Python finds its library only through the environment.
+        update-environment: ${{ runner.environment != 'github-hosted' }}
 
     - id: install
       name: Install testbed
@@ -38,7 +39,7 @@ runs:
       run: | # zizmor: ignore[github-env] the path is the runner's own
         place=$RUNNER_TEMP/testbed
         "$PYTHON" -m venv "$place/venv"
-        "$place/venv/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        "$place/venv/bin/pip" install --quiet --editable "$GITHUB_ACTION_PATH" # so that `diff` sees its repository
         mkdir -p "$place/bin"
         ln -sf "$place/venv/bin/testbed" "$place/bin/"
         echo "$place/bin" >>"$GITHUB_PATH"

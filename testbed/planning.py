@@ -55,11 +55,7 @@ class Request:
         findings = doctor.machine(self.settings, self.engine)
         if errors := [one for one in findings if one.level == "error"]:
             raise Refusal(f"This machine cannot run {self.instance.base}:" + "".join(f"\n  {one}" for one in errors))
-        if lease.is_foreign(self.environment, self.engine):
-            raise Refusal(
-                f"A cluster named {self.environment.cluster} exists, and testbed did not make it. "
-                "Remove it yourself, or choose another --name."
-            )
+        lease.refuse_if_foreign(self.environment, self.engine)
         return [str(one) for one in findings if one.level == "warning"]
 
     def preflight(self) -> list[str]:

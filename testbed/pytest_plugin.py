@@ -130,12 +130,17 @@ def testbed(pytestconfig: pytest.Config) -> Iterator[Testbed]:
         try:
             request = _request(pytestconfig)
             environment = request.environment
+            needs_up = pytestconfig.getoption("testbed_set") or not (
+                drift.is_ready(environment) and drift.answers(environment, 0)
+            )
+            if hasattr(pytestconfig, "workerinput") and needs_up:
+                raise Failure(
+                    f"xdist's workers cannot share an `up`. Use: testbed run {request.instance.name} -- pytest"
+                )
             if not environment.folder.exists():
                 cleanup.enter_context(temporary(request))
                 bring_up(request, Timeline())
-            elif pytestconfig.getoption("testbed_set") or not (
-                drift.is_ready(environment) and drift.answers(environment, 0)
-            ):
+            elif needs_up:
                 with locks.held(environment, "up"):
                     prepare(request)
                     bring_up(request, Timeline())

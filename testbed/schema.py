@@ -35,7 +35,7 @@ def _seconds(value: object) -> int:
 
 def _listed(value: object) -> object:
     if isinstance(value, str):
-        return [word.strip() for word in value.strip(" []").split(",") if word.strip()]
+        return [word.strip(" \t\"'") for word in value.strip(" []").split(",") if word.strip()]
     return value
 
 

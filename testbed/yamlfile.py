@@ -1,6 +1,7 @@
 """The one place that reads and writes YAML. It refuses duplicate keys and files past the limits."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,16 @@ MAX_ALIASED_VALUES = 100_000
 
 
 class _Loader(yaml.CSafeLoader):
+    """Reads numbers as Kubernetes does: `1e+06`, which Helm writes, is one, and `12:30` is not."""
+
+    def construct_number(self, node: yaml.ScalarNode) -> object:
+        if ":" in node.value:
+            return node.value
+        number = self.construct_yaml_int(node) if node.tag.endswith("int") else self.construct_yaml_float(node)
+        return int(number) if "e" in node.value.lower() and float(number).is_integer() else number
+
+
+class _StrictLoader(_Loader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
         for key, _ in node.value:
@@ -26,17 +37,19 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
-class _SettingsLoader(_Loader):
+class _SettingsLoader(_StrictLoader):
     def construct_number(self, node: yaml.ScalarNode) -> object:
         """A number that would be written back differently, such as 1.30 or the commit 0123456, stays text."""
-        number = self.construct_yaml_int(node) if node.tag.endswith("int") else self.construct_yaml_float(node)
+        number = super().construct_number(node)
         return number if str(number) == node.value else node.value
 
 
 for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
 for _tag in ("int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_number)
     _SettingsLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _SettingsLoader.construct_number)
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]{1,2}$"), None)
 
 
 def _check_shape(text: bytes | str) -> None:
@@ -92,13 +105,14 @@ def read_bytes(path: Path, limit: int = MAX_MANIFEST_BYTES) -> bytes:
     return content
 
 
-def documents(text: bytes | str, where: object) -> list[Any]:
-    return _load(text, where, _Loader)
+def documents(text: bytes | str, where: object, strict: bool = True) -> list[Any]:
+    """Helm lets the last of two equal keys win, and charts that the user cannot edit rely on it."""
+    return _load(text, where, _StrictLoader if strict else _Loader)
 
 
 def document(path: Path) -> dict[str, Any]:
     """Another program's file of one mapping, such as a kustomization."""
-    content = (documents(read_bytes(path), path) or [{}])[0]
+    content = (documents(read_bytes(path), path, strict=False) or [{}])[0]
     if not isinstance(content, dict):
         raise Refusal(f"{path} must hold `key: value` lines, not a {type(content).__name__}.")
     return content
@@ -124,6 +138,12 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
+# Text that kubectl, unlike PyYAML, would take for a switch or a number gets quotes.
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"([yYnN]|[-+]?(\.[0-9]+|[0-9][0-9_]*\.?[0-9]*)([eE][-+]?[0-9]+)?|0[oO][0-7]+)$"),
+    None,
+)
 _Dumper.add_representer(
     str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
 )

@@ -24,8 +24,10 @@ jobs:
       - uses: ./
       - id: matrix
         name: Every suite, stack and version
+        env:
+          HOSTED_ONLY: ${{ vars.TESTBED_RUNNER == '' && 'yes' || '' }}
         run: |
-          matrix=$(testbed matrix trainer --nightly)
+          matrix=$(testbed matrix trainer --nightly ${HOSTED_ONLY:+--hosted-only})
           echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
 
   suites:

@@ -47,8 +47,10 @@ jobs:
         run: testbed check
       - id: matrix
         name: Choose the suites
+        env:
+          HOSTED_ONLY: ${{ vars.TESTBED_RUNNER == '' && 'yes' || '' }}
         run: |
-          matrix=$(testbed matrix trainer --changed "$BASE")
+          matrix=$(testbed matrix trainer --changed "$BASE" ${HOSTED_ONLY:+--hosted-only})
           echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
 
   # It runs none of the pull request's code. A fork's token cannot write, so forks have the job summary instead.

@@ -20,6 +20,7 @@ from testbed.catalog import (
     volcano,
 )
 from testbed.catalog.contracts import Parts, Scheduler, Site, Workload
+from testbed.data import merged
 from testbed.errors import Missing, Refusal
 from testbed.model import Part, Plan, Reader
 from testbed.settings import Settings
@@ -66,6 +67,7 @@ def plan(settings: Settings, reader: Reader, base: Path) -> Plan:
         raise Missing(missing)
     parts = _in_order(parts)
     _once_each(parts)
+    _share_namespaces(parts)
     return Plan(
         cluster.shape(site), parts, scheduler.name, scheduler.queue, capabilities(settings), site.variables, site.notes
     )
@@ -92,3 +94,10 @@ def _once_each(parts: list[Part]) -> None:
             if title in owners and item["kind"] != "Namespace":
                 raise Refusal(f"{title} is defined twice, by {owners[title]} and by {origin}. Keep one.")
             owners[title] = origin
+
+
+def _share_namespaces(parts: list[Part]) -> None:
+    """Each part applies the whole namespace, or a bare copy would strip another part's labels."""
+    namespaces = [item for part in parts for item in objects.of_kind(part.objects, "Namespace")]
+    for item in namespaces:
+        item.update(merged(*(other for other in namespaces if objects.title(other) == objects.title(item))))

@@ -58,6 +58,8 @@ def manifests(name: str, items: list[Data], after: list[str], builds: list[Build
     _restart_with_config(items)
     for container in objects.containers(items):
         container["imagePullPolicy"] = "IfNotPresent"  # the nodes are given every image
+    for job in objects.of_kind(items, "Job"):
+        dig(job, "spec", {}).pop("ttlSecondsAfterFinished", None)  # every later `up` looks for its result
     return Part(name, after, builds or [], published_images(items), objects=items, ready=rollouts(items))
 
 

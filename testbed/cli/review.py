@@ -84,6 +84,7 @@ def matrix(
         str | None, typer.Option(metavar="REF", help="Keep the rows that changes since REF reach.")
     ] = None,
     nightly: Annotated[bool, typer.Option("--nightly", help="Every suite on every capable stack and version.")] = False,
+    hosted_only: Annotated[bool, typer.Option("--hosted-only", help="Leave out self-hosted runners' rows.")] = False,
     folder: Folder = None,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
 ) -> None:
@@ -96,4 +97,5 @@ def matrix(
     shipped = {path.stem: path for path in PROJECT.glob("suites/*.yaml")}
     file = Suites.read(shipped.get(suites, Path(suites)))
     paths = git.changed(git.top(Path.cwd()), changed) if changed else None
-    print(json.dumps({"include": rows(file, folder, paths, nightly)}))
+    found = [row for row in rows(file, folder, paths, nightly) if not (hosted_only and row["self_hosted"])]
+    print(json.dumps({"include": found}))

@@ -46,6 +46,7 @@ def stage(folder: Path, values: Data, mirror: Mirror) -> Path:
             if repository.startswith("file://"):
                 fetched[name] = stage(folder / repository.removeprefix("file://"), effective.get(name, {}), mirror)
             else:
+                tools.ensure("helm")
                 fetched[name] = mirror.chart(f"{repository.rstrip('/')}/{name}", str(dependency["version"]))
     sources = {path: folder / path for path in _files(folder)}
     sources |= {Path("charts", name, path): place / path for name, place in fetched.items() for path in _files(place)}
@@ -73,7 +74,7 @@ def render(staged: Path, release: str, namespace: str, values: Data, kubernetes:
         return [
             item | {ORIGIN: origin}
             for origin, text in zip(pieces[::2], pieces[1::2], strict=True)
-            for item in yamlfile.documents(text, origin)
+            for item in yamlfile.documents(text, origin, strict=False)
         ]
 
     items: list[Data] = cache.memo(["helm", staged.name, release, namespace, values, kubernetes], template)

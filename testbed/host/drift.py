@@ -2,10 +2,12 @@
 
 import os
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from testbed import objects
 from testbed.data import Data, dig, digest
 from testbed.home import Environment
 from testbed.host import images, processes, secrets
@@ -51,6 +53,19 @@ def _secret_differs(environment: Environment, plan: Plan) -> bool:
     return False
 
 
+def _presence(environment: Environment, plan: Plan) -> dict[str, bool]:
+    """Whether each of the plan's lasting objects exists. A kind that cannot be listed just now is left out."""
+    items = [item for part in plan.parts for item in part.manifest() if item["kind"] not in ("Job", "Pod")]
+    kube, presence = Kube(environment.kubeconfig, _HUNG_SECONDS), {}
+    for api_version, kind in {(item["apiVersion"], item["kind"]) for item in items}:
+        with suppress(ApiError):
+            names = kube.names(api_version, kind)
+            for item in (item for item in objects.of_kind(items, kind) if item["apiVersion"] == api_version):
+                places = (dig(item, "metadata.namespace"), "")  # a custom kind may turn out to have no namespace
+                presence[objects.title(item)] = any((place, item["metadata"]["name"]) in names for place in places)
+    return presence
+
+
 def examine(environment: Environment, engine: Engine, plan: Plan) -> Tokens:
     last, cluster, fresh = environment.read("last-up"), environment.read("cluster"), uuid.uuid4().hex[:12]
 
@@ -66,10 +81,14 @@ def examine(environment: Environment, engine: Engine, plan: Plan) -> Tokens:
         return anew("a Helm operation did not finish")
     now = _surroundings(environment, engine, plan)
     if len(now["started"]) != len(cluster["containers"]):
+        engine.containers(environment.cluster)  # fails if it is the engine that is down
         return anew("a node is stopped or missing")
     restarted = now["started"] != dig(last, "surroundings.started")
     if not answers(environment, _RESTART_SECONDS if restarted else _HUNG_SECONDS):
         return anew("its API server does not answer")
+    presence = _presence(environment, plan)
+    if gone := [title for title in environment.read("made").get("objects", []) if presence.get(title) is False]:
+        return anew(f"{gone[0]} was deleted")
     unchanged = (
         now == last.get("surroundings") and environment.read("outputs") and not _secret_differs(environment, plan)
     )
@@ -89,6 +108,7 @@ def note_start(environment: Environment, tokens: Tokens, plan: Plan) -> None:
 
 def note_success(environment: Environment, engine: Engine, plan: Plan) -> None:
     """Without this, the next `up` starts a new epoch."""
+    environment.write("made", {"objects": [title for title, exists in _presence(environment, plan).items() if exists]})
     environment.write(
         "last-up", environment.read("last-up") | {"surroundings": _surroundings(environment, engine, plan)}
     )

@@ -21,7 +21,11 @@ containers() {
 networks() { engine network ls -q --filter "name=^k3d-$cluster\$"; }
 volumes() {
   engine volume ls -q --filter "label=k3d.cluster=$cluster" &&
-    engine volume ls -q --filter "label=testbed.cluster=$cluster"
+    engine volume ls -q --filter "label=testbed.cluster=$cluster" || return
+  # On Podman, kind makes each node's volume itself, with the node's name as a label.
+  [ "$GUARD_ENGINE" != podman ] || engine volume ls --format '{{.Name}} {{.Labels}}' | while read -r name labels; do
+    case $labels in *"$cluster"-control-plane* | *"$cluster"-worker*) echo "$name" ;; esac
+  done
 }
 
 # remove LIST COMMAND...: repeats the command until the list is empty.

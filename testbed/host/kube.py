@@ -16,6 +16,8 @@ from testbed.data import Data, dig
 from testbed.errors import Failure
 
 FIELD_MANAGER = "testbed"
+_APPLY = {"Content-Type": "application/apply-patch+yaml"}
+_METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 
 
 class ApiError(Failure):
@@ -45,11 +47,14 @@ class Kube:
         self._http = urllib3.PoolManager(ssl_context=tls, timeout=timeout, retries=False, maxsize=8)
         self._kinds: dict[str, dict[str, Data]] = {}
 
-    def request(self, method: str, path: str, body: object = None, content_type: str = "application/json") -> Any:
+    def request(self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None) -> Any:
         payload = None if body is None else json.dumps(body)
         try:
             response = self._http.request(
-                method, self.server + path, body=payload, headers={"Content-Type": content_type}
+                method,
+                self.server + path,
+                body=payload,
+                headers={"Content-Type": "application/json", **(headers or {})},
             )
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(0, f"the API server at {self.server} does not answer: {error}") from None
@@ -100,14 +105,17 @@ class Kube:
         query = f"?labelSelector={quote(labels)}" if labels else ""
         return list(self.request("GET", self.path(api_version, kind, namespace) + query)["items"] or [])
 
+    def names(self, api_version: str, kind: str) -> set[tuple[str, str]]:
+        """The namespace and name of every object of a kind."""
+        items = self.request("GET", self.path(api_version, kind), headers=_METADATA_ONLY)["items"] or []
+        return {(dig(item, "metadata.namespace", ""), item["metadata"]["name"]) for item in items}
+
     def apply(self, item: Data, dry_run: bool = False) -> Data:
         query = f"?fieldManager={FIELD_MANAGER}&force=true&fieldValidation=Strict" + ("&dryRun=All" if dry_run else "")
-        return dict(
-            self.request("PATCH", self.path_of(item) + query, objects.body(item), "application/apply-patch+yaml")
-        )
+        return dict(self.request("PATCH", self.path_of(item) + query, objects.body(item), _APPLY))
 
     def patch(self, path: str, change: Data) -> None:
-        self.request("PATCH", path, change, "application/merge-patch+json")
+        self.request("PATCH", path, change, {"Content-Type": "application/merge-patch+json"})
 
     def delete(self, item: Data) -> None:
         try:

@@ -23,7 +23,8 @@ def _kustomization(folder: Path) -> Path | None:
 
 
 def _local(resource: str, folder: Path, mirror: Mirror) -> str:
-    if git := _GIT.fullmatch(resource):
+    names_a_repository = re.fullmatch(r"https://[^?]*(//[^?]*|\.git)", resource)
+    if git := _GIT.fullmatch(f"{resource}?ref=HEAD" if names_a_repository else resource):
         return os.path.relpath(mirror.repository(git[1], git[3]) / (git[2] or ""), folder)
     return os.path.relpath(mirror.file(resource), folder) if re.match(r"https?://", resource) else resource
 

@@ -8,8 +8,13 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from testbed.data import Data
+from testbed.errors import Refusal
 from testbed.home import Environment
 from testbed.host.engine import Engine
+
+
+def _root_device() -> str:
+    return str(Path("/").stat().st_dev)
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,12 @@ class Lease:
     host: str
     created: int
     expires: int
+    # Containers on the host's network share its name, but not its files.
+    root_device: str
+
+    @property
+    def is_from_here(self) -> bool:
+        return (self.host, self.root_device) == (socket.gethostname(), _root_device())
 
     @property
     def environment(self) -> Environment:
@@ -54,16 +65,24 @@ def renew(environment: Environment, engine: Engine, ttl: int) -> None:
     """A volume's labels cannot change, so a new one is made before the old one goes."""
     now, old = int(time.time()), _volumes(engine, environment.cluster)
     created = min([now, *(int(volume["Labels"]["testbed.created"]) for volume in engine.inspect("volume", *old))])
-    lease = Lease(
-        environment.cluster, environment.stack, str(environment.home), _user(), socket.gethostname(), created, now + ttl
-    )
+    owner = str(environment.home), _user(), socket.gethostname()
+    lease = Lease(environment.cluster, environment.stack, *owner, created, now + ttl, _root_device())
     labels = [f"--label=testbed.{key}={value}" for key, value in asdict(lease).items()]
     engine.run("volume", "create", *labels, f"{environment.cluster}-{time.time_ns()}")
     if old:
         engine.run("volume", "rm", *old)
 
 
-def is_foreign(environment: Environment, engine: Engine) -> bool:
-    """A cluster that has our name, but that we did not make."""
-    ours = environment.read("engine") or _volumes(engine, environment.cluster)
-    return not ours and bool(engine.containers(environment.cluster))
+def refuse_if_foreign(environment: Environment, engine: Engine) -> None:
+    """A cluster may have our name and not be ours."""
+    if environment.read("engine"):
+        return
+    name, leases = environment.cluster, find(engine, environment.cluster)
+    if not leases and engine.containers(name):
+        raise Refusal(f"testbed did not make the cluster {name}, so it leaves it alone. Remove it, or use --name.")
+    for held in leases:
+        if held.expires > time.time() and not (held.is_from_here and held.environment == environment):
+            raise Refusal(
+                f"The cluster {name} belongs to {held.user}@{held.host}, in {held.home}, so testbed leaves it alone. "
+                "Take it down there, or use --name."
+            )

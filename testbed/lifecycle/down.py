@@ -1,6 +1,6 @@
 """Takes an environment down, whatever state it is in. The caller holds its lock."""
 
-from testbed.errors import Failure, Refusal
+from testbed.errors import Failure
 from testbed.home import Environment, backend
 from testbed.host import cache, guard, lease, processes, pulumi, tools
 from testbed.host.engine import Engine
@@ -25,8 +25,7 @@ def _destroy(environment: Environment) -> bool:
 def tear_down(environment: Environment, keep_stack: bool) -> None:
     """`keep_stack` leaves an empty stack in the backend, where plain `pulumi` expects it."""
     engine, had_stack = Engine.of(environment), pulumi.may_exist(environment)
-    if lease.is_foreign(environment, engine):
-        raise Refusal(f"testbed did not make the cluster {environment.cluster}, so it leaves it alone.")
+    lease.refuse_if_foreign(environment, engine)
     processes.end_marked(environment.cluster)
     destroyed = not had_stack or _destroy(environment)
     processes.end_orphaned_plugins(backend())

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from testbed.host import lease, processes
+from testbed.host import drift, lease, processes
 from testbed.host.watchdog import Watchdog
 from testbed.lifecycle import locks
 from testbed.lifecycle.down import tear_down
@@ -24,6 +24,8 @@ class Tenancy:
 def temporary(request: Request) -> Iterator[Tenancy]:
     environment, instance = request.environment, request.instance
     with locks.held(environment, "run"):
+        if drift.is_starting(environment):
+            raise locks.Busy(f"{instance.name} is in use by pulumi. Wait for it, or use --name.")
         prepare(request)
         watchdog = Watchdog(environment.folder, [sys.executable, "-m", "testbed", "down", "--", instance.name])
         tenancy = Tenancy()

@@ -1,7 +1,6 @@
 """Lists the environments on an engine, and removes those that nobody will."""
 
 import os
-import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -43,9 +42,9 @@ def _is_gone(path: os.PathLike[str]) -> bool:
     return False
 
 
-def _health(environment: Environment, engine: Engine, host: str) -> str:
+def _health(environment: Environment, engine: Engine, is_from_here: bool) -> str:
     states = set(engine.containers(environment.cluster).values())
-    if host == socket.gethostname() and _is_gone(environment.folder):
+    if is_from_here and _is_gone(environment.folder):
         return "orphaned"
     if not os.access(environment.folder, os.R_OK):  # another user's, or another machine's
         return "running" if states == {"running"} else "stopped" if states else "starting"
@@ -63,7 +62,7 @@ def _health(environment: Environment, engine: Engine, host: str) -> str:
 def _entry(environment: Environment, engine: Engine, held: lease.Lease | None) -> Entry:
     readable = os.access(environment.folder, os.R_OK)
     name = environment.read("instance").get("name", environment.stack) if readable else environment.stack
-    health = _health(environment, engine, held.host if held else socket.gethostname())
+    health = _health(environment, engine, not held or held.is_from_here)
     if held:
         return Entry(environment, engine, name, f"{held.user}@{held.host}", held.created, held.expires, health)
     return Entry(environment, engine, name, "", int(environment.folder.stat().st_ctime), None, health)

@@ -94,13 +94,13 @@ def between(
     root = _repository(requests, folder)
     git.commit(root, base)
 
-    def snapshot(tree: Path, label: str) -> Data:
+    def snapshot(tree: Path) -> Data:
         def moved(path: Path) -> Path:
             return tree / path.resolve().relative_to(root) if path.resolve().is_relative_to(root) else path.resolve()
 
         is_own = root == PROJECT.resolve()
         if is_own and not (tree / "testbed/review/snapshot.py").exists():
-            return {}
+            return {"stacks": {}}
         checkouts = {request.settings.checkout for request in requests}
         source = [f"source={moved(checkout)}" for checkout in checkouts if checkout and len(checkouts) == 1]
         order = {"names": list(names), "assignments": [*assignments, *source], "stacks": folder and str(moved(folder))}
@@ -108,14 +108,16 @@ def between(
         # -c keeps the folder that we are in, which may hold another revision of this package, off the import path.
         program = "import sys; del sys.path[0]; from testbed.review.snapshot import main; main()"
         output = shell.run(sys.executable, "-c", program, stdin=json.dumps(order), env=env)
-        result = json.loads(output.replace(json.dumps(str(tree))[1:-1], json.dumps(str(root))[1:-1]))
-        if "error" in result:
-            raise Refusal(f"In {label}: {result['error']}")
-        return dict(result["stacks"])
+        return dict(json.loads(output.replace(json.dumps(str(tree))[1:-1], json.dumps(str(root))[1:-1])))
 
     with TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
         trees = [Path(scratch).resolve() / name for name in ("base", "work")]
         git.export_commit(root, base, trees[0])
         git.export_work_tree(root, trees[1])
-        before, after = pool.map(snapshot, trees, [base, "the work tree"])
-    return compare(before, after), sorted(before | after)
+        before, after = pool.map(snapshot, trees)
+    if "error" in after:
+        raise Refusal(f"In the work tree: {after['error']}")
+    if "error" in before:  # the change that repairs a base has to pass
+        repaired = sorted(after["stacks"])
+        return [Change(f"Everything, since {base} is refused: {before['error']}", "changed", [], repaired)], repaired
+    return compare(before["stacks"], after["stacks"]), sorted(before["stacks"] | after["stacks"])

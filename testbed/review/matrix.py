@@ -17,6 +17,8 @@ from testbed.settings import Settings
 from testbed.stacks import Instance
 
 _GITHUB_LIMIT = 256
+# Any other label may be the project's own machine, which a fork must not reach unapproved.
+_HOSTED = re.compile(r"(ubuntu|macos)-(latest|slim|[0-9.]+)(-arm|-intel|-large|-xlarge)?", re.IGNORECASE)
 
 
 def _matches(name: str, patterns: list[str]) -> bool:
@@ -27,10 +29,10 @@ def _covers(patterns: list[str], path: str) -> bool:
     return GitIgnoreSpec.from_lines(patterns).match_file(path)
 
 
-def _reaches(path: str, file: Suites, suite: Suite, stack: str) -> bool:
+def _reaches(path: str, file: Suites, suite: Suite, stack: str, available: list[str]) -> bool:
     if _covers(file.ignore, path):
         return False
-    if name := re.fullmatch(r"Pulumi\.(.+)\.ya?ml", Path(path).name):
+    if (name := re.fullmatch(r"Pulumi\.(.+)\.ya?ml", Path(path).name)) and name[1] in available:
         return name[1] == stack
     if owners := [pattern for pattern, paths in file.stack_paths.items() if _covers(paths, path)]:
         return _matches(stack, owners)
@@ -49,7 +51,7 @@ def _row(file: Suites, suite: Suite, stack: str, assignments: list[str], setting
         "command": suite.command,
         "stack": stack,
         "runner": runner,
-        "self_hosted": not runner.lower().startswith(("ubuntu-", "macos-")),
+        "self_hosted": not _HOSTED.fullmatch(runner),
         "kubernetes": settings.kubernetes,
         "scheduler": settings.scheduler,
         "scheduler_version": scheduler_version,
@@ -84,7 +86,9 @@ def rows(file: Suites, folder: Path | None, changed: list[str] | None = None, ni
         if not (own := list(_suite_rows(file, suite, names, folder, nightly))):
             raise Refusal(f"The suite {suite.name!r} would never run. Check its tier, capabilities and stacks.")
         found += [
-            row for row in own if changed is None or any(_reaches(path, file, suite, row["stack"]) for path in changed)
+            row
+            for row in own
+            if changed is None or any(_reaches(path, file, suite, row["stack"], available) for path in changed)
         ]
     if len(found) > _GITHUB_LIMIT:
         raise Refusal(f"The matrix has {len(found)} rows, and GitHub allows {_GITHUB_LIMIT}. List fewer versions.")

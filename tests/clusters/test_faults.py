@@ -105,6 +105,7 @@ def test_a_broken_dockerfile_is_named_and_destroy_needs_neither_sources_nor_pyth
 def test_down_refuses_a_live_run_and_ends_a_dead_one_whose_state_is_lost(shell, is_clean):
     up = up_until(shell, "create the cluster").until(shell.node)
     assert f"in use by pulumi, process {up.pid}" in shell.testbed("down", STACK, status=1).stderr
+    assert "in use by pulumi" in shell.testbed("run", STACK, "--", "true", status=1).stderr
     assert shell.node()
     up.kill()
     up.wait()

@@ -25,7 +25,7 @@ def served(cluster):
     return cluster.kubectl("exec", "--namespace=guestbook", "deploy/guestbook", "--", "sh", "-c", script)
 
 
-def test_a_pull_requests_life(user):
+def test_a_pull_requests_life(user, tmp_path):
     project = faults.project(user.cwd)
     runner = user.having(STACK=faults.STACK, NUMBER=7, TESTBED_STACKS=project, RUNNER_TEMP=project)
     with inventory.unchanged(user):
@@ -39,6 +39,10 @@ def test_a_pull_requests_life(user):
         step(runner, LIFE, "up")
         assert served(cluster) == "Good day\nWelcome back to the guestbook.\n"
         assert cluster.get("nodes")[0]["metadata"]["uid"] == node["metadata"]["uid"]
+
+        cluster.kubectl("delete", "service", "guestbook", "--namespace=guestbook")
+        preview = runner.inside(files.clone(tmp_path / "clone")).evaluating()
+        assert "Service guestbook/guestbook was deleted" in preview.run("pulumi", "preview", "-s", NAME).said
 
         user.docker("rm", "--force", "--volumes", node["metadata"]["name"])
         assert runner.listed()[NAME]["health"] == "missing"

@@ -101,6 +101,8 @@ def test_homes_share_an_engine_and_sweep_takes_only_what_is_due(user, bystander)
         due = {one["cluster"]: one["reason"] for one in json.loads(user.testbed("sweep", "--dry-run", "--json").stdout)}
         assert (due.get(ours["cluster"]), due[theirs["cluster"]]) == (None, "expired")
         assert other.node()
+        twin = user.evaluating().having(TESTBED_HOME=user.cwd / "twin")  # the same backend, and so the same names
+        assert f"in {user.home}, so testbed leaves it alone" in twin.testbed("down", name, status=2).stderr
 
         # A failed cleanup is not hidden by a passing command, and leaves an orphan for the sweep.
         write(user.cwd, {"docker": '#!/bin/sh\n[ ! -e "$0.broken" ] || exit 1\nPATH=${PATH#*:} exec docker "$@"\n'})
@@ -117,7 +119,7 @@ def test_homes_share_an_engine_and_sweep_takes_only_what_is_due(user, bystander)
 def test_a_cluster_of_our_name_that_we_did_not_make_is_left_alone(user, bystander):
     bystander(user.evaluating("cpu-default").env["KUBECONFIG"].split("/")[-2])
     with inventory.unchanged(user):
-        assert "did not make it" in user.testbed("up", *BARE, status=2).stderr
+        assert "did not make the cluster" in user.testbed("up", *BARE, status=2).stderr
         assert "leaves it alone" in user.testbed("down", status=2).stderr
 
 

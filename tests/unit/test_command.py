@@ -3,8 +3,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
-from testbed import __version__
+from testbed import __version__, objects
 from testbed.cli.progress import chart
 from testbed.lifecycle.timeline import Span
 from tests.support.files import stack, write
@@ -97,6 +98,18 @@ def test_a_faulty_add_on_is_refused(user, addons, message):
         "nameless.yaml": "{apiVersion: v1, kind: ConfigMap}",
     }
     assert message in user.testbed("render", "mine", "--stacks", write(user.cwd, files), status=2).stderr
+
+
+def test_add_ons_that_share_a_namespace_keep_its_labels_and_a_job_keeps_its_result(user):
+    addons = [{"name": name, "namespace": "app", "manifests": f"{name}.yaml"} for name in "ab"]
+    files = {
+        "Pulumi.mine.yaml": stack(workload="none", addons=addons),
+        "a.yaml": objects.namespace("app", {"mesh": "yes"}),
+        "b.yaml": objects.make("batch/v1", "Job", "migrate", spec={"ttlSecondsAfterFinished": 0}),
+    }
+    items = list(yaml.safe_load_all(user.testbed("render", "mine", "--stacks", write(user.cwd, files)).stdout))
+    assert [one["metadata"].get("labels") for one in items if one["metadata"]["name"] == "app"] == [{"mesh": "yes"}] * 2
+    assert objects.of_kind(items, "Job")[0]["spec"] == {}
 
 
 def test_render_writes_utf8_in_an_ascii_locale(user):

@@ -51,6 +51,13 @@ def test_rebuilds_shapes_and_new_stacks_are_shown(project):
     assert changes["The whole stack"]["stacks"] == ["new"]
 
 
+def test_a_change_that_repairs_its_base_passes(project):
+    edit(project.cwd / "Pulumi.two.yaml", "workload", "wrokload")
+    commit(project.cwd)
+    edit(project.cwd / "Pulumi.two.yaml", "wrokload", "workload")
+    assert "Everything, since HEAD is refused" in project.testbed("diff", "--base=HEAD").stdout
+
+
 def test_an_unknown_base_is_refused(project):
     assert "no revision 'absent'" in project.testbed("diff", "--base=absent", status=2).stderr
 

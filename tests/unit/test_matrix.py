@@ -5,6 +5,7 @@ import pytest
 from testbed.errors import Refusal
 from testbed.review.matrix import rows
 from testbed.review.suites import Suites
+from testbed.stacks import Instance
 from tests.support.files import ROOT, commit, git, write
 
 TRAINER = Suites.read(ROOT / "suites/trainer.yaml")
@@ -41,6 +42,20 @@ def test_trainers_matrix_holds_cpu_and_gpu_rows():
     assert len({row["id"] for row in found}) == len(found)
 
 
+@pytest.mark.parametrize(("label", "is_own"), [("Ubuntu-24.04-arm", False), ("ubuntu-gpu", True)])
+def test_only_githubs_own_labels_count_as_hosted(user, tmp_path, label, is_own):
+    [row] = rows(own(tmp_path, {"name": "a", "command": "x"}, runners={"sim": label}), None)
+    assert row["self_hosted"] == is_own
+    assert json.loads(user.testbed("matrix", tmp_path / "s.yaml", "--hosted-only").stdout)["include"] == (
+        [] if is_own else [row]
+    )
+
+
+def test_a_list_in_a_suites_settings_stays_that_list(tmp_path):
+    [row] = rows(own(tmp_path, {"name": "a", "command": "x", "set": {"preload": ["a:1", "b"]}}), None)
+    assert Instance.fresh(row["stack"], row["set"].splitlines()).settings().preload == ["a:1", "b"]
+
+
 def test_groves_matrix_has_eleven_rows_on_kai_and_three_on_the_default():
     found = pairs(rows(Suites.read(ROOT / "suites/grove.yaml"), None))
     assert len([suite for suite, stack in found if stack == "grove-kai"]) == 11
@@ -57,6 +72,7 @@ def test_a_change_selects_the_rows_that_it_reaches():
     assert kai and rows(TRAINER, None, ["testbed/catalog/kai.py"]) == kai
     assert rows(TRAINER, None, ["docs/ci.md", "README.md"]) == []
     assert rows(TRAINER, None, ["docs/ci.md", "never/heard.of"]) == every
+    assert rows(TRAINER, None, ["infra/Pulumi.prod.yaml"]) == every
     assert {row["stack"] for row in rows(TRAINER, None, ["stacks/Pulumi.gpu-kai.yaml"])} == {"gpu-kai"}
 
 

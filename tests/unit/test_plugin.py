@@ -48,6 +48,12 @@ def test_a_skip_needs_no_cluster(pytester, home):
     assert not home.exists()
 
 
+def test_xdist_is_told_to_use_run(pytester, home):
+    pytester.makepyfile("def test_it(testbed): pass")
+    pytester.runpytest_subprocess("-n1").stdout.fnmatch_lines(["*testbed run cpu-default -- pytest*"])
+    assert not home.exists()
+
+
 def test_a_misspelt_capability_fails_instead_of_skipping_for_ever(pytester):
     pytester.makepyfile("import pytest\n@pytest.mark.needs('gnag')\ndef test_it(testbed): pass")
     pytester.runpytest_subprocess().stdout.fnmatch_lines(["*Did you mean 'gang'*"])

@@ -18,6 +18,8 @@ _CONTROL_PLANE = {
     "controllerManager": {"extraArgs": {"leader-elect": "false", "kube-api-qps": "200", "kube-api-burst": "300"}},
     "scheduler": {"extraArgs": {"leader-elect": "false"}},
 }
+# Node images from before kind v0.27 do not look there by themselves.
+_REGISTRY_FOLDER = '[plugins."io.containerd.grpc.v1.cri".registry]\nconfig_path = "/etc/containerd/certs.d"'
 
 
 def nodes(cluster: str, workers: int) -> list[str]:
@@ -62,6 +64,7 @@ def config(cluster: str, engine: Engine, shape: Cluster, gpus: dict[str, list[in
         "kubeadmConfigPatches": [
             yamlfile.dump(patch) for patch in [_KUBELET, _CONTROL_PLANE, *_join_patches(engine, shape)]
         ],
+        "containerdConfigPatches": [_REGISTRY_FOLDER] if shape.registry_image else [],
         "nodes": [node(name) for name in nodes(cluster, shape.workers)],
     }
 
