@@ -52,9 +52,9 @@ def pytest_runtest_setup(item):
         pytest.skip("it needs the lab")
 
 
-@pytest.fixture(scope="session")
-def clone(machine):
-    return files.clone(machine.cwd / "testbed")
+@pytest.fixture(scope="module")
+def clone(machine, request):
+    return files.clone(machine.cwd / f"testbed for {request.path.stem}")
 
 
 @pytest.fixture

@@ -63,7 +63,8 @@ def test_a_read_only_install_runs_the_main_job_for_another_user_from_a_mirror(us
         user.run("chmod", "-R", "u+w", tmp_path / "git")
 
 
-def test_pytest_brings_a_stack_up_and_takes_it_down(user):
+def test_pytest_brings_a_stack_up_and_takes_it_down(user, tmp_path):
+    user = user.inside(tmp_path)  # pytest itself refuses a folder with brackets
     test = (
         "import pytest\n@pytest.mark.needs('gpu')\ndef test_it(testbed):\n    assert not testbed.kubectl('get', 'no')\n"
     )
