@@ -12,7 +12,7 @@ from tests.support.user import User
 LAB = files.ROOT.parent / "shared/lab/lab"
 
 # These sweep the engine or leave orphans on it, so they must take turns.
-CLEANUP_LANE = {"test_faults", "test_install", "test_k3d", "test_pull_request", "test_run"}
+CLEANUP_LANE = {"test_faults", "test_install", "test_k3d", "test_pull_request", "test_run", "test_stored"}
 
 
 def pytest_itemcollected(item):

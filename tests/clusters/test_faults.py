@@ -180,7 +180,7 @@ def test_down_needs_no_passphrase(shell, is_clean):
     os.killpg(up.pid, signal.SIGKILL)
     up.wait()
     state = shell.home / f"state/.pulumi/stacks/testbed/{STACK}.json"
-    edit(state, '"salt": "v1:', '"salt": "v1:Else')  # as if it had been made with another one
+    edit(state, '"salt":"v1:', '"salt":"v1:Else')  # as if it had been made with another one
     shell.having(PULUMI_CONFIG_PASSPHRASE="wrong").testbed("down", STACK)
     assert is_clean()
 

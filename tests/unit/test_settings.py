@@ -142,3 +142,9 @@ def test_similar_names_and_other_homes_get_other_clusters(monkeypatch, tmp_path)
     clusters = {Environment.named(name).cluster for name in ["a_b", "a-b", "A-b", "a b", "x" * 60, "x" * 61]}
     monkeypatch.setenv("TESTBED_HOME", str(tmp_path / "other"))
     assert len(clusters | {Environment.named("a-b").cluster}) == 7
+
+
+def test_cluster_names_stay_what_earlier_releases_made_them(monkeypatch):
+    monkeypatch.setenv("PULUMI_BACKEND_URL", "file:///state")
+    assert Environment.named("cpu-default").cluster == "tb-cpu-default-3e0c8cba"
+    assert Environment.named("Zoë #1").cluster == "tb-zoe-1-e0bf1181-5efe2673"
