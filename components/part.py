@@ -66,8 +66,7 @@ class Part(pulumi.ComponentResource):
     def _prepare(self, after: list[Resource], for_pods: list[Resource]) -> list[Resource]:
         part = self.part
         bulk = [objects.body(item) for item in part.objects if part.in_bulk(item)]
-        # One of each kind is enough to learn that its webhooks listen.
-        custom = list({item["kind"]: objects.body(item) for item in part.objects if objects.is_custom(item)}.values())
+        custom = [objects.body(item) for item in part.objects if objects.is_custom(item) and not part.in_bulk(item)]
 
         def tasks(tags: dict[str, str]) -> list[Task]:
             return [

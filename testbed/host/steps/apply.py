@@ -68,7 +68,10 @@ def apply(step: Step, task: Apply) -> None:
 
 
 def accepted(step: Step, task: Accepted) -> None:
-    """Pulumi does not retry when a webhook is not listening yet, so one object of each kind is tried first."""
+    """Pulumi does not retry when a webhook is not listening yet, so every object is tried first.
+
+    A sample would not do: a label can exempt an object from the webhook.
+    """
     items: list[Data] = filled(json.loads(Path(task.file).read_bytes()), task.built)
     _submit_all(step, items, dry_run=True)
 
