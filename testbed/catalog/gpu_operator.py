@@ -47,6 +47,7 @@ def parts(site: Site) -> list[Part]:
         "driver": {"enabled": False},
         "toolkit": _toolkit(version),
         "dcgmExporter": {"enabled": False},
+        "migManager": {"enabled": False},  # it could repartition the host's GPUs
         "devicePlugin": {"config": _time_slicing(slices)},
         "operator": small,
         "node-feature-discovery": {"master": small},

@@ -1,6 +1,7 @@
 """Finds and ends the processes that a run started, even after the run itself has died."""
 
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable
@@ -44,6 +45,7 @@ def die_with_pulumi() -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Pulumi sends it after a failure, which a traceback would bury
     if is_under_pulumi(os.getpid()):
         threading.Thread(target=watch, daemon=True).start()
 

@@ -72,8 +72,9 @@ def config(cluster: str, engine: Engine, shape: Cluster, gpus: dict[str, list[in
 def create(environment: Environment, engine: Engine, shape: Cluster, gpus: dict[str, list[int]]) -> None:
     name, file = environment.cluster, environment.folder / "kind.yaml"
     file.write_text(yamlfile.dump(config(name, engine, shape, gpus)))
-    # nvkind ignores --kubeconfig, and reads only the variable.
-    env = engine.environ(KUBECONFIG=environment.kubeconfig.name, KIND_EXPERIMENTAL_PROVIDER=engine.program)
+    # nvkind ignores --kubeconfig, and takes kind's remark on a chosen provider for the names of nodes.
+    provider = "" if gpus else engine.program
+    env = engine.environ(KUBECONFIG=environment.kubeconfig.name, KIND_EXPERIMENTAL_PROVIDER=provider)
     command = (
         ["nvkind", "cluster", "create", "--config-template"] if gpus else ["kind", "create", "cluster", "--config"]
     )
