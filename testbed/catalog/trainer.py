@@ -74,10 +74,10 @@ def parts(site: Site) -> list[Part]:
     source = site.source()
     builds = [] if source.published else [runtimes.build(source, CONTROLLER, f"cmd/{CONTROLLER}", _NOT_COMPILED)]
     # The controller looks for PodGroup CRDs once, when it starts.
-    after = [NODES, *([site.settings.scheduler] if site.scheduler.pod_group_policy else [])]
+    after: list[str] = [site.settings.scheduler] if site.scheduler.pod_group_policy else []
     trainer = (_by_helm if site.settings.install == "helm" else _by_kustomize)(site, source, builds, after)
     # Without DNS the controller reports ready, and then exits while the runtimes are being applied.
-    trainer.pods_after = [SYSTEM]
+    trainer.pods_after = [NODES, SYSTEM]
     trainer.ready.append(ReleaseLease(NAMESPACE, "trainer.kubeflow.org"))
     trainer.identity = [trainer.identity, after]
     prove = Prove(_proof(site), proof.NAMESPACE, site.scheduler.name)
