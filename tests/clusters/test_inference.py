@@ -3,6 +3,7 @@
 import base64
 import json
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -39,7 +40,7 @@ def test_inference_sim_answers_through_envoy_and_its_model_can_be_changed(user, 
 
 def test_a_token_reaches_its_secret_and_nothing_else(user, stand_ins, gpu_host):
     stand_ins(*ROUTING, "vllm/vllm-openai:v0.18.1")
-    tokens = ["hf_FirstDummyToken0123", "hf_SecondDummyToken456"]
+    tokens = [f"hf_{uuid4().hex}" for _ in range(2)]  # the search also covers clones of this file
     arguments = ["inference-gpu", "--set=model=echo-and-fail"]
     said = ""
     for token in tokens:
