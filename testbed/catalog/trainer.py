@@ -35,9 +35,11 @@ def _by_kustomize(site: Site, source: Source, builds: list[Build], after: list[s
         if repository.endswith(CONTROLLER) and _has_status_gate(site, source):
             container.setdefault("args", []).append("--feature-gates=TrainJobStatus=true")
     install.start_promptly(items)
-    for pod in objects.pod_specs(items):
+    for deployment in objects.of_kind(items, "Deployment"):
         # The status server never reports that it has stopped, so an old controller would stay leader for 30 s.
-        pod["terminationGracePeriodSeconds"] = 1
+        deployment["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 1
+        # The old one stops while the new one starts.
+        deployment["spec"]["strategy"] = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}}
     return install.manifests("trainer", items, after, builds)
 
 
@@ -78,7 +80,9 @@ def parts(site: Site) -> list[Part]:
     trainer = (_by_helm if site.settings.install == "helm" else _by_kustomize)(site, source, builds, after)
     # Without DNS the controller reports ready, and then exits while the runtimes are being applied.
     trainer.pods_after = [NODES, SYSTEM]
-    trainer.ready.append(ReleaseLease(NAMESPACE, "trainer.kubeflow.org"))
+    # An old controller may stop before the new one is ready, or after it.
+    release = ReleaseLease(NAMESPACE, "trainer.kubeflow.org")
+    trainer.ready = [release, *trainer.ready, release]
     trainer.identity = [trainer.identity, after]
     prove = Prove(_proof(site), proof.NAMESPACE, site.scheduler.name)
     return [trainer, runtimes.part(site, source), Part("proof", [*site.earlier, "trainer"], ready=[prove])]
