@@ -39,6 +39,7 @@ class Bench:
         self.user, self.times, self.peak = user, defaultdict(list, {"one second": [1.0]}), 0
 
     def time(self, case, *command, user=None):
+        os.sync()  # or a case would pay for the writes of the one before
         began, process = time.monotonic(), (user or self.user).start(*command)
         while process.poll() is None:
             self._weigh(process.pid)
@@ -84,8 +85,9 @@ class Bench:
         checkout = self.fresh_checkout(f"trainer-{turn}")
         self.user.run("rm", "-rf", self.user.home / "cache")
         print(self.time("cold up of cpu-default", "testbed", "up", "--source", checkout, "--timeline").split("STEP")[1])
-        self.trivial()
-        self.time("up with no change", "testbed", "up")
+        for _ in range(3):  # short cases are noisy
+            self.trivial()
+            self.time("up with no change", "testbed", "up")
         files.edit(checkout / "pkg/controller/controller.go", "stands", "still stands")
         self.time("up after a controller edit", "testbed", "up")
         self.time("destroy", "pulumi", "destroy", "-C", files.ROOT, "--stack=cpu-default", "--yes", "--skip-preview")

@@ -112,5 +112,5 @@ def load(step: Step, task: Load) -> None:
             step.say(f"copying {len(missing)} image(s) to {len(lacking)} node(s)")
             copies, complaints = copies + 1, _copy(step, missing, list(lacking))
 
-    # If the cluster never comes, its own step fails and cancels this one.
-    step.wait("the nodes to hold the images", held, timeout=float("inf"))
+    # If the cluster never comes, its own step fails and cancels this one. Each look takes processor time from it.
+    step.wait("the nodes to hold the images", held, timeout=float("inf"), interval=1)
