@@ -138,7 +138,8 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=["main", "scale"])
     given = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        bench = Bench(User.at(Path(scratch)).evaluating())
+        # An installed testbed does not compile its modules at each start.
+        bench = Bench(User.at(Path(scratch)).having(PYTHONDONTWRITEBYTECODE="").evaluating())
         try:
             for turn in range(given.rounds):
                 for group in [given.only] if given.only else ["main", "scale"]:
