@@ -46,7 +46,6 @@ def _cause(request: Request, timeline: Timeline) -> str:
     if any("Helm release" in error for error in errors):  # Helm names a failed hook, but not why it failed
         with suppress(ApiError):
             kube = Kube(request.environment.kubeconfig, timeout=5)
-            errors += (
-                [trouble.reason] if (trouble := pods.worst(kube, kube.all("v1", "Pod", labels="job-name"))) else []
-            )
+            if trouble := pods.worst(kube, kube.all("v1", "Pod", labels="job-name")):
+                errors.append(trouble.reason)
     return "\n".join(errors)
