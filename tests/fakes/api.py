@@ -71,6 +71,8 @@ class ApiServer:
         # Functions of this server, which run after each change. One that changes nothing more is done.
         self.controllers = []
         self.is_down = False
+        # The plural of each kind that the client may not touch.
+        self.forbidden = set()
         # The garbage collector does nothing about a kind of owner that it has not learnt of yet.
         self.collects_garbage = True
         for name in ("default", "kube-system", "kube-public"):
@@ -86,9 +88,20 @@ class ApiServer:
         with self.lock:
             return self._reconciled(self._store({}, fields.updated({}, deepcopy(item), manager)))
 
-    def edit(self, kind, name, patch, manager="kubectl-edit"):
+    def find(self, item):
+        return self.objects.get(_key(item))
+
+    def discard(self, item):
         with self.lock:
-            old = self.get(kind, name)
+            if live := self.find(item):
+                self._reconciled(self.remove(live))
+
+    def edit(self, kind, name, patch, manager="kubectl-edit"):
+        self.change(self.get(kind, name), patch, manager)
+
+    def change(self, item, patch, manager="kubectl-edit"):
+        with self.lock:
+            old = self.find(item)
             self._reconciled(self._store(old, fields.updated(old, _merge_patched(deepcopy(old), patch), manager)))
 
     def delete(self, kind, name):
@@ -185,6 +198,8 @@ class ApiServer:
         kinds = self._kinds()
         if path in ("/readyz", "/version"):
             return {}
+        if path.endswith("/selfsubjectaccessreviews"):
+            return {"status": {"allowed": body["spec"]["resourceAttributes"]["resource"] not in self.forbidden}}
         if path == "/apis":
             groups = {}
             for version in dict.fromkeys(version for version, _ in kinds if "/" in version):
@@ -201,6 +216,8 @@ class ApiServer:
         kind, is_namespaced = served.get(plural, (None, None))
         if not kind or (bool(namespace) != is_namespaced and (name or namespace or method != "GET")):
             raise Refused(404, "the server could not find the requested resource")
+        if plural in self.forbidden:
+            raise Refused(403, f"{plural} is forbidden")
         key = (version.rpartition("/")[0], kind, namespace, name)
         if not name and method != "POST":
             items = [one for at, one in self.objects.items() if at[:2] == key[:2] and namespace in ("", at[2])]
@@ -221,7 +238,8 @@ class ApiServer:
         if method == "DELETE":
             if dig(body, "preconditions.uid", old["metadata"]["uid"]) != old["metadata"]["uid"]:
                 raise Refused(409, "Precondition failed: the UID in the precondition is not the object's")
-            self.remove(old)
+            if "dryRun" not in query:
+                self.remove(old)
         else:
             new = _merge_patched(deepcopy(old), body) if method == "PATCH" and not is_apply else body
             new["metadata"].pop("namespace", None)

@@ -3,8 +3,11 @@
 import json
 
 from testbed.clients.engine import Engine
+from testbed.clients.helm import Release
+from testbed.core.data import digest
 from testbed.core.objects import make
 from testbed.environment import drift, last_up
+from testbed.environment.existing import access, admission, vacate
 from testbed.environment.holdings import Holding
 from testbed.environment.records import Environment
 from testbed.steps.context import Step
@@ -29,9 +32,13 @@ def recorded(name, engine):
     return environment
 
 
+class Chart(list):
+    """What a part's chart renders. Its release has the part's name."""
+
+
 class World:
-    def __init__(self, name, engine, api, kubeconfig):
-        self.environment = recorded(name, engine)
+    def __init__(self, name, engine, api, kubeconfig, helm):
+        self.environment, self.helm = recorded(name, engine), helm
         self.engine, [self.node] = self.environment.engine(), self.environment.read("claim")["nodes"]
         self.environment.kubeconfig.write_text(json.dumps(kubeconfig))
         api.create(make("v1", "Node", self.node, spec={}, status=READY), "kubelet")
@@ -47,16 +54,48 @@ class World:
         last_up.note_start(self.environment, last_up.Tokens("first", "first"), IDENTITY, "its urn")
         self.environment.write("declared", {"parts": list(parts)})
         for name, items in parts.items():
-            self.run(Install(items, None), Current(), part=name)
+            self.run(self._install(name, items), Current(), part=name)
         last_up.note_success(self.environment, self.engine, [])
         for holding in Holding.all(self.environment):
             self.run(Prune(), part=holding.part)
+
+    def _install(self, name, items):
+        if not isinstance(items, Chart):
+            return Install([self.own(item) for item in items], None)
+        self.helm.charts[name] = items
+        chart = {"release": name, "namespace": "default", "folder": name, "digest": digest(items), "rendered": items}
+        return Install([], chart | {"values": {}, "built": {}, "has_hooks": True})
+
+    def own(self, item):
+        return Step(self.environment, self.engine, "first", TIMEOUT).own(item)
 
     def findings(self):
         return [one.text for one in drift.findings(self.environment, self.engine)]
 
     def examine(self, **changes):
         return last_up.examine(self.environment, self.engine, IDENTITY | changes, is_preview=False)
+
+
+class Guest(World):
+    """An environment in an existing cluster."""
+
+    def __init__(self, name, api, kubeconfig, helm):
+        self.environment, self.engine, self.helm = Environment.named(name), Engine("docker", {}), helm
+        self.located = {
+            "kubeconfig": str(kubeconfig),
+            "context": "fake",
+            "uid": uid(api.get("Namespace", "kube-system")),
+        }
+        access.record(self.environment, self.located)
+        self.environment.write("claim", {"generation": "first", "stack": name, "nodes": [], "hosts": []})
+
+    def admit(self, **parts):
+        releases = [Release(name, "default") for name, items in parts.items() if isinstance(items, Chart)]
+        items = [item for items in parts.values() for item in items]
+        admission.admit(self.environment.kube(), self.environment, items, releases)
+
+    def down(self):
+        vacate.vacate(self.environment)
 
 
 def namespace(name):
