@@ -1,14 +1,18 @@
 """The cluster, behind its guard. Everything inside it is deleted with it."""
 
+import os
+from dataclasses import dataclass
 from typing import Literal, TypedDict
 
 import pulumi
 import pulumi_kubernetes
+from msgspec.structs import asdict
 from pulumi import Output, ResourceOptions, ResourceTransformationArgs, ResourceTransformationResult
 from pulumi_command import local
 
-from testbed import catalog
+from testbed import catalog, clusters
 from testbed.catalog.planner import Planner
+from testbed.clusters import guard, interface, ports, registry
 from testbed.components._wiring import format_1, guest, naming, parts
 from testbed.components._wiring.arguments import Arguments, reported
 from testbed.components._wiring.installation import children
@@ -16,13 +20,13 @@ from testbed.components._wiring.registrar import Registrar
 from testbed.config.settings import Settings
 from testbed.core.data import Data, digest
 from testbed.core.errors import NOTE
-from testbed.environment import doctor, drivers, guard, last_up, registry, room
-from testbed.environment.existing import access, vacate
+from testbed.images import room
+from testbed.lifecycle import consent, doctor, last_up
 from testbed.sources.mirror import Mirror
 from testbed.sources.reader import Reader
-from testbed.steps.claim import Claim
-from testbed.steps.create import Create
-from testbed.steps.resume import Resume
+from testbed.state import instance
+from testbed.state.environment import Environment
+from testbed.steps.cluster import Claim, Create, Resume
 from testbed.steps.task import Task
 
 
@@ -52,8 +56,26 @@ class ClusterArgs(TypedDict, total=False):
     workload: str
 
 
-def planner_of(settings: Settings) -> Planner:
-    return Planner(settings, Reader(Mirror(), settings.kubernetes))
+@dataclass(frozen=True)
+class Planned:
+    given: Data
+    environment: Environment
+    planner: Planner
+
+    @classmethod
+    def of(cls, name: str, given: Data, settings: Settings) -> "Planned":
+        environment, environment_id = naming.identify(name, settings)
+        return cls(given, environment, Planner(settings, Reader(Mirror(), settings.kubernetes), environment_id))
+
+
+def _refuse_if_impossible(cluster: interface.Cluster, planner: Planner, tokens: last_up.Tokens) -> None:
+    """Asked before a cluster is made, and before the one that it replaces is removed."""
+    ports.refuse_if_taken(planner.shape, cluster.environment.cluster, cluster.engine)
+    if takers := cluster.layout(planner.shape).takers:
+        room.refuse_if_short(cluster.engine, [one for part in planner.parts for one in part.images], len(takers))
+    # Plain `pulumi up` has shown the replacement in its preview.
+    if tokens.changed and instance.VARIABLE in os.environ and not os.environ.get(instance.CONSENT):
+        consent.require(cluster, tokens.changed)
 
 
 def _identity(planner: Planner) -> dict[str, str]:
@@ -73,24 +95,23 @@ class Cluster(pulumi.ComponentResource):
     kubeconfig: Output[str]
     cluster_name: Output[str]
     registry: Output[str]
+    namespace: Output[str]
     # A resource that takes it goes with the cluster, whatever state that is in.
     provider: pulumi_kubernetes.Provider
 
     def __init__(self, name: str, args: ClusterArgs | None = None, opts: ResourceOptions | None = None) -> None:
         with reported():
-            self._given, planner = self._plan(name, args)
-            planned, environment = planner.cluster(), naming.environment(name)
-            engine, is_preview = doctor.engine_of(environment, planner.settings), pulumi.runtime.is_dry_run()
-            access.refuse_a_switch(environment, planner.settings)
-            located = guest.locate(environment, planner)
-            warnings = [] if is_preview else doctor.admit(environment, planner.settings, engine)
-            tokens = last_up.examine(environment, engine, _identity(planner), is_preview)
+            whole = self._plan(name, args)
+            self._given, environment, planner = whole.given, whole.environment, whole.planner
+            planned, settings, is_preview = planner.cluster(), planner.settings, pulumi.runtime.is_dry_run()
+            engine = doctor.engine_of(environment, settings)
+            cluster = clusters.driver(settings.cluster)(environment, engine)
+            guest.locate(cluster, settings)
+            warnings = [] if is_preview else doctor.admit(environment, settings, engine)
+            tokens = last_up.examine(cluster, _identity(planner), is_preview)
             if tokens.is_new and not is_preview:
-                drivers.refuse_if_impossible(planner.shape, environment, engine)
-                if takers := drivers.layout(planner.shape, environment.cluster)["takers"]:
-                    room.refuse_if_short(engine, [one for part in planner.parts for one in part.images], len(takers))
-            scope = naming.scope(name)
-            self._registrar = registrar = Registrar(planner, environment, engine, tokens, scope, located)
+                _refuse_if_impossible(cluster, planner, tokens)
+            self._registrar = registrar = Registrar(planner, cluster, tokens, naming.scope(name))
             registrar.check(planner.parts, planner.shape)
         for text in [*warnings, *tokens.news]:
             pulumi.warn(NOTE + text)
@@ -106,38 +127,36 @@ class Cluster(pulumi.ComponentResource):
         self.kubeconfig = ready.apply(lambda _: str(environment.kubeconfig))
         self.cluster_name = ready.apply(lambda _: environment.cluster)
         self.registry = ready.apply(lambda _: registry.address(environment, engine))
-        self.register_outputs({one: getattr(self, one) for one in ("kubeconfig", "cluster_name", "registry")})
+        self.namespace = ready.apply(lambda _: planner.namespace)
+        names = ("kubeconfig", "cluster_name", "registry", "namespace")
+        self.register_outputs({one: getattr(self, one) for one in names})
 
-    def _plan(self, name: str, args: ClusterArgs | None) -> tuple[Data, Planner]:
+    def _plan(self, name: str, args: ClusterArgs | None) -> Planned:
         arguments = Arguments(self, name, args, ClusterArgs)
         given = {"workload": "none"} | arguments.layer()
-        return given, planner_of(arguments.settings(given))
+        return Planned.of(name, given, arguments.settings(given))
 
     def _make(self, options: ResourceOptions) -> None:
         registrar = self._registrar
-        environment, planner = registrar.environment, registrar.planner
+        cluster, planner = registrar.cluster, registrar.planner
 
         def own(name: str, more: ResourceOptions) -> ResourceOptions:
             return options.merge(registrar.aliases("cluster", format_1.COMMAND, name)).merge(more)
 
         # Pulumi runs no `delete` for a `create` that failed or was killed, so deleting is a resource of its own.
-        # Under another backend's name it is another cluster, so the guard of the old one has to run.
+        # Under another name it is another cluster, so the guard of the old one has to run.
         lasting = ResourceOptions(
-            custom_timeouts=pulumi.CustomTimeouts(delete=None if registrar.located else f"{guard.TIMEOUT}s"),
+            custom_timeouts=pulumi.CustomTimeouts(delete=None if registrar.cluster.is_shared else f"{guard.TIMEOUT}s"),
             ignore_changes=["environment.GUARD_TMP"],  # each run of `testbed` has its own, and removes it
             replace_on_changes=["environment.GUARD_CLUSTER"],
         )
         # As the Output that it is, its URN would depend on all that is inside it.
         owner = Output.all(self.urn.future()).apply(lambda known: str(known[0]))
-        removal = (
-            vacate.variables(environment, registrar.located)
-            if registrar.located
-            else guard.variables(environment, registrar.engine)
-        )
+        script, variables = cluster.guard()
         recorded = local.Command(
             f"{registrar.scope}guard",
-            delete=vacate.SCRIPT if registrar.located else guard.SCRIPT,
-            environment={**removal, "GUARD_OWNER": owner},
+            delete=script,
+            environment={**variables, "GUARD_ID": planner.environment_id, "GUARD_OWNER": owner},
             dir="/",
             add_previous_output_in_env=False,
             opts=own("guard", lasting),
@@ -145,10 +164,9 @@ class Cluster(pulumi.ComponentResource):
 
         def claim(urns: list[str]) -> list[Task]:
             if not registrar.is_preview:
-                if registrar.located:
-                    access.record(environment, registrar.located)
-                last_up.note_start(environment, registrar.tokens, _identity(planner), urns[0])
-            return [Claim(planner.settings.ttl, drivers.layout(planner.shape, environment.cluster))]
+                last_up.note_start(cluster, planner.environment_id, registrar.tokens, urns[0])
+                guest.record(cluster)
+            return [Claim(planner.settings.ttl, asdict(cluster.layout(planner.shape)), _identity(planner))]
 
         anew = ResourceOptions(delete_before_replace=True, depends_on=[recorded])
         name = "claim the name"
@@ -171,7 +189,7 @@ class Cluster(pulumi.ComponentResource):
             # The provider decides once whether its cluster is reachable. An unknown path makes a preview skip that.
             kubeconfig=registrar.nodes.stdout.apply(lambda _: path) if tokens.is_new else path,
             cluster_identifier=tokens.generation,
-            delete_unreachable=not registrar.located,
+            delete_unreachable=not registrar.cluster.is_shared,
             upsert_existing_objects=True,  # our steps make the objects, and a killed run leaves some unrecorded
             suppress_deprecation_warnings=True,
             # It asks once for the schema, which a busy server takes more than the usual 32 s to put together.
@@ -191,7 +209,7 @@ class Cluster(pulumi.ComponentResource):
                 return None
             return ResourceTransformationResult(args.props, self._registrar.inside(opts))
 
-        if self._registrar.located:  # nothing takes them along there, so Pulumi has to delete them
+        if self._registrar.cluster.is_shared:  # nothing takes them along there, so Pulumi has to delete them
             return
         pulumi.runtime.register_stack_transformation(transformation)
         for made_before in filter(None, parents):  # these have already copied the stack's transformations

@@ -8,22 +8,20 @@ import pulumi_kubernetes
 from pulumi import Output, ResourceOptions
 
 from testbed.catalog import addons
-from testbed.catalog.planner import Planner
 from testbed.components._wiring.arguments import Arguments, reported
 from testbed.components._wiring.installation import children
 from testbed.components._wiring.workload import Workload
 from testbed.components.addon import Addon, AddonArgs
-from testbed.components.cluster import Cluster, ClusterArgs, planner_of
+from testbed.components.cluster import Cluster, ClusterArgs, Planned
 from testbed.components.gpu_operator import GpuOperator
 from testbed.components.grove import Grove
 from testbed.components.inference import Inference
 from testbed.components.runtimes import Runtimes
 from testbed.components.scheduler import Scheduler
 from testbed.components.trainer import Trainer
-from testbed.core.data import Data
 from testbed.steps.publish import Publish
 
-OUTPUTS = ["kubeconfig", "cluster_name", "registry", "scheduler_name", "queue", "capabilities", "images"]
+OUTPUTS = ["kubeconfig", "cluster_name", "registry", "namespace", "scheduler_name", "queue", "capabilities", "images"]
 _WORKLOADS: dict[str, type[Workload]] = {"trainer": Trainer, "grove": Grove, "inference": Inference}
 
 
@@ -45,11 +43,11 @@ class TestbedArgs(ClusterArgs, total=False):
 class _Planned(Cluster):
     """A cluster whose whole plan is made, and so checked, before any of it is registered."""
 
-    def __init__(self, name: str, given: Data, planner: Planner, opts: ResourceOptions) -> None:
-        self._whole = given, planner
+    def __init__(self, name: str, whole: Planned, opts: ResourceOptions) -> None:
+        self._whole = whole
         super().__init__(name, None, opts)
 
-    def _plan(self, name: str, args: ClusterArgs | None) -> tuple[Data, Planner]:
+    def _plan(self, name: str, args: ClusterArgs | None) -> Planned:
         return self._whole
 
 
@@ -61,6 +59,7 @@ class Testbed(pulumi.ComponentResource):
     kubeconfig: Output[str]
     cluster_name: Output[str]
     registry: Output[str]
+    namespace: Output[str]
     scheduler_name: Output[str]
     queue: Output[str]
     capabilities: Output[list[str]]
@@ -71,11 +70,11 @@ class Testbed(pulumi.ComponentResource):
         with reported():
             arguments = Arguments(self, name, args, TestbedArgs)
             given = arguments.layer()
-            planner = planner_of(arguments.settings(given))
-            plan = planner.whole()
+            whole = Planned.of(name, given, arguments.settings(given))
+            plan = whole.planner.whole()
         super().__init__("testbed:index:Testbed", name, None, opts)
         options = children(self, opts)
-        cluster = _Planned(name, given, planner, options)
+        cluster = _Planned(name, whole, options)
         cluster._take_along(self, opts.parent if opts else None)
         self.provider, registrar = cluster.provider, cluster._registrar
         self._install(cluster, options)

@@ -19,7 +19,7 @@ import pytest
 
 if TYPE_CHECKING:
     from testbed.config.stacks import Stack
-    from testbed.core.lender import Lender
+    from testbed.lifecycle.lender import Lender
 
 _LENDER: "pytest.StashKey[Lender]" = pytest.StashKey()
 _DIAGNOSED = pytest.StashKey[int]()
@@ -40,6 +40,7 @@ class Testbed:
     capabilities: list[str]
     images: dict[str, str]
     registry: str
+    namespace: str
 
     def kubectl(self, *arguments: str, input: str | None = None) -> str:
         command = ["kubectl", "--kubeconfig", self.kubeconfig, *arguments]
@@ -71,7 +72,7 @@ def _exported(config: pytest.Config) -> dict[str, Any]:
     """The outputs that `testbed run` or `testbed env` exported, unless a stack is named."""
     if config.getoption("testbed_stack") or "TESTBED_OUT_CLUSTER_NAME" not in os.environ:
         return {}
-    texts = {name: os.environ[f"TESTBED_OUT_{name.upper()}"] for name in Testbed.__dataclass_fields__}
+    texts = {name: os.environ.get(f"TESTBED_OUT_{name.upper()}", "") for name in Testbed.__dataclass_fields__}
     return texts | {
         "capabilities": texts["capabilities"].replace(",", " ").split(),
         "images": json.loads(texts["images"]),
@@ -79,7 +80,7 @@ def _exported(config: pytest.Config) -> dict[str, Any]:
 
 
 def _stack(config: pytest.Config) -> "Stack":
-    from testbed.environment import instance
+    from testbed.state import instance
 
     stack, given, folder = (config.getoption(f"testbed_{name}") for name in ("stack", "set", "stacks"))
     return instance.find(stack or "cpu-default", None, given, folder)
@@ -131,11 +132,10 @@ def _say(config: pytest.Config, text: str) -> None:
 
 @contextmanager
 def _environment(config: pytest.Config) -> Iterator[dict[str, Any]]:
-    from testbed.environment.borrowing import borrowed
+    from testbed.lifecycle.borrowing import borrowed
 
-    is_changed, reuse = bool(config.getoption("testbed_set")), config.getoption("testbed_reuse")
-    with borrowed(_stack(config), is_changed, reuse, lambda text: _say(config, text)) as outputs:
-        yield outputs
+    with borrowed(_stack(config), config.getoption("testbed_reuse"), lambda text: _say(config, text)) as lent:
+        yield lent
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -143,7 +143,7 @@ def pytest_configure_node(node: Any) -> None:
     """Under xdist the controller outlives every worker, so it brings the environment up when the first one asks."""
     config = node.config
     if _LENDER not in config.stash:
-        from testbed.core.lender import Lender
+        from testbed.lifecycle.lender import Lender
 
         config.stash[_LENDER] = Lender(lambda: _environment(config))
         config.add_cleanup(config.stash[_LENDER].close)
@@ -153,14 +153,17 @@ def pytest_configure_node(node: Any) -> None:
 @pytest.fixture(scope="session")
 def testbed(pytestconfig: pytest.Config) -> Iterator[Testbed]:
     """The environment: the one that is up, or one that lasts for this run."""
-    from testbed.core import lender
     from testbed.core.errors import Failure
+    from testbed.lifecycle import lender
 
     with ExitStack() as cleanup:
         try:
             address = getattr(pytestconfig, "workerinput", {}).get("testbed")
-            outputs = _exported(pytestconfig) or (address and lender.ask(address))
-            outputs = outputs or cleanup.enter_context(_environment(pytestconfig))
+            if not (outputs := _exported(pytestconfig)):
+                lent = lender.ask(address) if address else cleanup.enter_context(_environment(pytestconfig))
+                outputs, patch = lent["outputs"], cleanup.enter_context(pytest.MonkeyPatch.context())
+                for name, value in lent["variables"].items():  # or a suite's own clients would reach another cluster
+                    patch.setenv(name, value)
         except Failure as error:
             pytest.fail(f"testbed: {error}", pytrace=False)
         yield Testbed(**{name: outputs[name] for name in Testbed.__dataclass_fields__})
@@ -172,7 +175,8 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     report = yield
     used = getattr(item, "funcargs", {}).get("testbed")
     if report.failed and isinstance(used, Testbed) and item.config.stash.get(_DIAGNOSED, 0) < _MOST_DIAGNOSED:
-        from testbed.environment import diagnose, instance
+        from testbed.lifecycle import diagnose
+        from testbed.state import instance
 
         item.config.stash[_DIAGNOSED] = item.config.stash.get(_DIAGNOSED, 0) + 1
         name = re.sub(r"[^\w.-]+", "-", item.nodeid)[-120:]
@@ -187,9 +191,12 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
 
 @pytest.fixture
 def testbed_namespace(testbed: Testbed) -> Iterator[str]:
-    """A fresh namespace, deleted after the test."""
-    name = f"test-{uuid.uuid4().hex[:10]}"
-    testbed.kubectl("create", "namespace", name)
+    """A fresh namespace, deleted after the test; or by `down`, if the run is killed."""
+    from testbed.core import labels, objects
+
+    name = f"{testbed.namespace}-{uuid.uuid4().hex[:8]}"
+    marked = labels.marked(objects.namespace(name), testbed.namespace.removeprefix(labels.namespace("")))
+    testbed.kubectl("create", "--filename=-", input=json.dumps(marked))
     # A pod is refused until its namespace has an account.
     testbed.kubectl("wait", "--for=create", "serviceaccount/default", "--namespace", name)
     yield name

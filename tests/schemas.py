@@ -4,9 +4,9 @@ import json
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from testbed.ci.suites import Suites
 from testbed.config.settings import Settings
 from testbed.core.home import PROJECT
-from testbed.review.suites import Suites
 
 
 def _own_defaults(schema):

@@ -4,8 +4,7 @@ import pulumi
 from pulumi import Resource, ResourceOptions
 
 from testbed.catalog.model import Part
-from testbed.core.data import digest
-from testbed.environment.records import Environment
+from testbed.state.environment import Environment
 
 COMMAND = "command:local:Command"
 
@@ -17,19 +16,11 @@ def alias(part: str, kind: str, name: str) -> str:
 
 def releases(environment: Environment, parts: list[Part], is_preview: bool) -> list[str]:
     """The parts whose chart format 1 installed in the live cluster, for as long as they keep one."""
-    # It recorded only a digest of each part: its identity, whether it was large, and whether it had a chart.
-    plain: list[object] = [None, [None, []], [None, ["volcano"]]]
-    chartless = [digest(one, is_large, False) for one in plain for is_large in (False, True)]
-    identity = environment.read("last-up").get("identity", {})
-    found = [
-        name.removeprefix("part ")
-        for name, one in identity.items()
-        if name.startswith("part ") and one not in chartless
-    ]
-    found = found or environment.read("format-1").get("parts", [])
+    found = environment.record.retained_releases
     still = [part.name for part in parts if part.chart and part.name in found]
-    if found and not is_preview:
-        environment.write("format-1", {"parts": still})
+    if set(still) != set(found) and not is_preview:
+        with environment.changing() as record:
+            record.retained_releases = still
     return still
 
 

@@ -6,22 +6,30 @@ from typing import Any
 
 from testbed.catalog.model import Part
 from testbed.catalog.planner import Planner
-from testbed.clients import connection, helm
-from testbed.clients.kube import Kube
+from testbed.clients import helm
+from testbed.clusters import access
+from testbed.clusters.existing import Existing
+from testbed.clusters.interface import Cluster
+from testbed.config.settings import Settings
 from testbed.core import objects
-from testbed.core.data import Data, dig
+from testbed.core.data import dig
 from testbed.core.errors import Refusal
 from testbed.core.images import placeholder, split_image
-from testbed.environment.existing import access, admission
-from testbed.environment.records import Environment
+from testbed.objects import admission
 from testbed.sources import releases
 
 
-def locate(environment: Environment, planner: Planner) -> Data:
-    if planner.settings.cluster != "existing":
-        return {}
-    releases.ensure("kubectl")
-    return access.locate(environment, planner.settings)
+def locate(cluster: Cluster, settings: Settings) -> None:
+    if isinstance(cluster, Existing):
+        releases.ensure("kubectl")
+        cluster.found_at = access.locate(cluster.environment, settings)
+
+
+def record(cluster: Cluster) -> None:
+    if isinstance(cluster, Existing):
+        with cluster.environment.changing() as stored:
+            stored.location = cluster.location
+        access.write_kubeconfig(cluster.environment, cluster.location)
 
 
 def pushed(data: Any, planner: Planner) -> Any:
@@ -46,11 +54,11 @@ def adapt(parts: list[Part], planner: Planner) -> None:
             part.chart = replace(part.chart, built=named | part.chart.built)
 
 
-def admit(parts: list[Part], environment: Environment, located: Data) -> None:
+def admit(parts: list[Part], cluster: Cluster, environment_id: str) -> None:
     items = [item for part in parts for item in part.manifest()]
     items = [item for item in items if dig(item, "metadata.name")]
     items += [objects.make("v1", "Secret", one.name, one.namespace) for part in parts for one in part.secrets]
     charts = [helm.Release(part.chart.release, part.chart.namespace) for part in parts if part.chart]
-    admission.admit(
-        Kube(connection.through_kubectl(located["kubeconfig"], located["context"])), environment, items, charts
-    )
+    session = cluster.session()
+    session.ownership.id = environment_id  # it may come from the state, and be in no record yet
+    admission.admit(session, items, charts)

@@ -3,16 +3,20 @@
 import json
 import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+import psutil
 import pulumi
 from pulumi.runtime.settings import get_root_resource
 
+from testbed.clients import shell
+from testbed.config.settings import Settings
 from testbed.core import yamlfile
-from testbed.core.data import dig
+from testbed.core.data import Data, dig
 from testbed.core.errors import Refusal
-from testbed.environment.records import Environment
+from testbed.state.environment import Environment, new_id
 
 # testbed's own program, and the name of its one cluster.
 OWN = "testbed"
@@ -41,11 +45,33 @@ def _backend() -> str:
     )
 
 
-def environment(name: str) -> Environment:
+def _stored_guard(name: str) -> Data:
+    """The variables of the cluster's guard in Pulumi's state, which a program cannot read by itself."""
+    if not (engine := next((one for one in psutil.Process().parents() if one.name() == "pulumi"), None)):
+        return {}
+    stack, owner = pulumi.get_stack(), pulumi.get_organization()
+    stack = stack if owner == "organization" else f"{owner}/{pulumi.get_project()}/{stack}"
+    command = [engine.exe(), "stack", "export", f"--stack={stack}", "--non-interactive"]
+    state = json.loads(shell.run(*command, cwd=Path(pulumi.get_root_directory() or Path.cwd()), timeout=120))
+    suffix = f"command:local:Command::{scope(name)}guard"
+    guards = [one for one in dig(state, "deployment.resources", []) if one["urn"].endswith(suffix)]
+    return next((dig(one, "inputs.environment", {}) for one in guards if not one.get("delete")), {})
+
+
+def identify(name: str, settings: Settings) -> tuple[Environment, str]:
+    """The environment and its ID. Where there is no record, the state may know both: its folder may have moved."""
     taken = _taken.setdefault(root, set()) if (root := get_root_resource()) else set()
     if name in taken:
         raise Refusal(f"Two clusters of this program are called {name!r}. Rename one.")
     taken.add(name)
-    if not scope(name):
-        return Environment.named(pulumi.get_stack())
-    return Environment.of_component(_backend(), pulumi.get_project(), pulumi.get_stack(), name)
+    if scope(name):
+        environment = Environment.of_component(_backend(), pulumi.get_project(), pulumi.get_stack(), name)
+    else:
+        environment = Environment.named(pulumi.get_stack())
+    stored: Data = {}
+    if not environment.record.generation and (scope(name) or settings.cluster == "existing"):
+        stored = _stored_guard(name)
+        cluster = stored.get("GUARD_CLUSTER") or json.loads(stored.get("GUARD_ORDER", "{}")).get("cluster")
+        environment = replace(environment, cluster=cluster) if cluster and scope(name) else environment
+    drawn = "(new)" if pulumi.runtime.is_dry_run() else new_id()
+    return environment, environment.record.id or stored.get("GUARD_ID") or drawn

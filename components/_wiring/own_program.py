@@ -15,7 +15,7 @@ from testbed.config.stacks import Stack
 from testbed.core import secrets
 from testbed.core.data import Data, walk
 from testbed.core.errors import Refusal
-from testbed.environment import instance
+from testbed.state import instance
 
 
 def _config_file() -> Path:

@@ -10,7 +10,6 @@ from testbed.components._wiring import format_1, guest
 from testbed.components._wiring.registrar import Registrar
 from testbed.core import edits, objects, secrets
 from testbed.core.data import Data, digest, merged
-from testbed.environment.existing import marks
 from testbed.steps.build import BuildImage
 from testbed.steps.install import Install, Prepare
 from testbed.steps.load import Load
@@ -32,8 +31,11 @@ _ANNOTATIONS = {
 def described(parts: list[Part]) -> Data:
     """A component's inputs, which a preview shows field by field."""
     secrets.learn(secrets.held_by(item for part in parts for item in part.manifest()))
+    masker = secrets.Masker()
     images = {name: image for part in parts for name, image in part.named_images.items()}
-    charts = {part.chart.release: {"values": secrets.masked(part.chart.values)} for part in parts if part.chart}
+    charts = {
+        part.chart.release: {"values": masker.data(part.chart.values, are_values=True)} for part in parts if part.chart
+    }
     return {key: value for key, value in {"images": images, "charts": charts}.items() if value}
 
 
@@ -55,7 +57,7 @@ def register_images(registrar: Registrar, part: Part, options: ResourceOptions) 
     references = [build.reference for build in part.builds]
     aliases = {build.reference: build.aliases for build in part.builds if build.aliases}
     pairs = [[reference, guest.pushed(reference, registrar.planner)] for reference in references]
-    deliver = Push(pairs) if registrar.located else Load(references, [], [], aliases)
+    deliver = Push(pairs) if registrar.cluster.is_shared else Load(references, [], [], aliases)
     tasks = registrar.filled([deliver.encoded()], loaded=False).apply(lambda whole: whole.data)
     loads.append(registrar.step(f"{part.name}: load builds", tasks, options, part.name))
     for name, tag in tags.items():
@@ -78,6 +80,7 @@ def _as_resources(items: list[Data]) -> list[Data]:
     fitting = [
         one for one in items if not (objects.is_crd(one) or objects.is_a(one, "", "Namespace", "Node", "Secret"))
     ]
+    fitting = [one for one in fitting if not objects.may_vanish(one)]  # the provider would make it again, unmarked
     classes = [[one for one in fitting if objects.is_custom(one) == is_custom] for is_custom in (False, True)]
     return [item for alike in classes if len(alike) <= _MOST_RESOURCES for item in alike]
 
@@ -107,10 +110,6 @@ def _chart(part: Part) -> tuple[Data | None, list[Data]]:
 
 def _install(registrar: Registrar, part: Part, options: ResourceOptions, for_pods: list[Resource]) -> list[Resource]:
     declared, (chart, crds) = _declared(part), _chart(part)
-    if registrar.located:
-        declared, crds = (
-            [marks.marked(item, registrar.environment.cluster) for item in some] for some in (declared, crds)
-        )
     everything, before = [*declared, *crds], list(part.before)
     listed = sorted(map(objects.key, [*everything, *(chart["rendered"] if chart else [])]))
     trigger = digest(listed, chart and [chart["release"], chart["namespace"]])

@@ -1,12 +1,12 @@
 """Refuses what cannot work before anything is made, and installs the tools that are missing."""
 
+from testbed import clusters
 from testbed.catalog.model import Part
 from testbed.catalog.shape import Shape
 from testbed.clients.engine import Engine
 from testbed.core import secrets
 from testbed.core.errors import Missing
-from testbed.environment import images
-from testbed.environment.drivers import DRIVERS, host_images
+from testbed.images import engine_images
 from testbed.sources import releases
 from testbed.sources.mirror import Mirror
 
@@ -21,8 +21,9 @@ def check(engine: Engine, parts: list[Part], shape: Shape | None = None) -> None
     needed = [image for part in parts for image in [*part.images, *(one.source for one in part.builds if one.source)]]
     tools = ["helm"] if any(part.chart for part in parts) else []
     if shape:
-        needed, tools = needed + host_images(shape), tools + DRIVERS[shape.driver].tools(shape)
-    missing = images.unobtainable(engine, needed, Mirror())
+        driver = clusters.driver(shape.driver)
+        needed, tools = needed + driver.images(shape), tools + driver.tools(shape)
+    missing = engine_images.unobtainable(engine, needed, Mirror())
     try:
         releases.ensure(*tools)
     except Missing as error:

@@ -13,13 +13,12 @@ from pulumi_command import local
 from testbed.catalog.model import Part
 from testbed.catalog.planner import Planner
 from testbed.catalog.shape import Shape
-from testbed.clients.engine import Engine
+from testbed.clusters.interface import Cluster
 from testbed.components._wiring import arguments, format_1, guest, preflight
 from testbed.core import images, secrets
 from testbed.core.data import Data, walk
 from testbed.core.errors import NOTE
-from testbed.environment import last_up, lease
-from testbed.environment.records import Environment
+from testbed.lifecycle import last_up
 from testbed.steps import handover
 from testbed.steps.task import Task
 
@@ -38,20 +37,12 @@ class Registrar:
     running: local.Command
     provider: pulumi.ProviderResource
 
-    def __init__(
-        self,
-        planner: Planner,
-        environment: Environment,
-        engine: Engine,
-        tokens: last_up.Tokens,
-        scope: str,
-        located: Data,
-    ):
-        self.planner, self.environment, self.engine, self.tokens = planner, environment, engine, tokens
+    def __init__(self, planner: Planner, cluster: Cluster, tokens: last_up.Tokens, scope: str):
+        self.planner, self.cluster, self.tokens = planner, cluster, tokens
+        self.environment = environment = cluster.environment
+        self.engine = cluster.engine
         # It keeps apart the resources of several clusters. That of testbed's own program is empty.
         self.scope = scope
-        # Where the cluster is, if it is not ours.
-        self.located = located
         self.is_preview = pulumi.runtime.is_dry_run()
         self.format_1_releases = (
             [] if scope or tokens.is_new else format_1.releases(environment, planner.parts, self.is_preview)
@@ -68,12 +59,12 @@ class Registrar:
         """Refuses parts that cannot be installed here, before any of them is registered."""
         parts = [part for part in parts if part.name not in self._checked]
         self._checked |= {part.name for part in parts}
-        if self.located:
+        if self.cluster.is_shared:
             guest.adapt(parts, self.planner)
         if parts and not self.is_preview:
             preflight.check(self.engine, parts, shape)
-            if self.located:
-                guest.admit(parts, self.environment, self.located)
+            if self.cluster.is_shared:
+                guest.admit(parts, self.cluster, self.planner.environment_id)
 
     def tell_notes(self) -> None:
         while self.planner.notes:
@@ -107,7 +98,7 @@ class Registrar:
         )
 
         def fill(known: list[Any]) -> Any:
-            pushed = guest.pushed(data, self.planner) if loaded and names and self.located else data
+            pushed = guest.pushed(data, self.planner) if loaded and names and self.cluster.is_shared else data
             text = json.dumps(images.filled(pushed, known[0]))
             for name, value in known[1].items():
                 text = text.replace(json.dumps(name), json.dumps(value))
@@ -185,7 +176,8 @@ class Registrar:
 
     def _declare(self) -> str:
         if not self.is_preview:
-            self.environment.write("declared", {"parts": [part.name for part in self.planner.parts]})
+            with self.environment.changing() as record:
+                record.parts = [part.name for part in self.planner.parts]
         return ""
 
     def when_ready(self, resources: Sequence[Resource], value: Any) -> "Output[Any]":
@@ -195,8 +187,8 @@ class Registrar:
         def finish(known: list[Any]) -> Any:
             self._unfinished -= 1
             if not (self._unfinished or self.is_preview):
-                lease.renew(self.environment, self.engine, self.planner.settings.ttl)
-                last_up.note_success(self.environment, self.engine, self._watched_images())
+                self.cluster.renew(self.planner.settings.ttl)
+                last_up.note_success(self.cluster, self._watched_images())
             return known[0]
 
         return Output.all(value, *(resource.urn for resource in resources)).apply(finish)

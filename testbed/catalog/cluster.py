@@ -3,7 +3,6 @@
 from testbed.catalog import k3d, kind, shape
 from testbed.catalog.contracts import Site
 from testbed.catalog.model import Part
-from testbed.catalog.proof import NAMESPACE
 from testbed.catalog.shape import Shape
 from testbed.config import pins
 from testbed.core import objects
@@ -29,7 +28,7 @@ def _labelling(site: Site, cluster: Shape) -> list[LabelNodes]:
 
 def parts(site: Site) -> list[Part]:
     settings, cluster = site.settings, shape.of(site)
-    nodes, system = Part(NODES, objects=[objects.namespace(NAMESPACE)]), Part(SYSTEM)
+    nodes, system = Part(NODES, objects=[objects.namespace(site.namespace)]), Part(SYSTEM)
     if cluster.driver == "existing":
         return [nodes, system]
     site.notes.extend(cluster.notes)

@@ -97,6 +97,8 @@ class Site:
     reader: Reader
     scheduler: Scheduler
     workload: Workload
+    # The environment's own, where its proofs run.
+    namespace: str
     # The names of the parts of earlier stages, and every part that is planned so far.
     earlier: list[str] = field(default_factory=list)
     planned: list[Part] = field(default_factory=list)

@@ -92,6 +92,7 @@ class Plan:
     capabilities: list[str]
     variables: dict[str, str]
     notes: list[str]
+    namespace: str
 
     @property
     def builds(self) -> list[Build]:
@@ -105,6 +106,7 @@ class Plan:
     @property
     def outputs(self) -> Data:
         return {
+            "namespace": self.namespace,
             "scheduler_name": self.scheduler_name,
             "queue": self.queue,
             "capabilities": self.capabilities,

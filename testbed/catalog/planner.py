@@ -10,7 +10,7 @@ from testbed.catalog.contracts import Parts, Site
 from testbed.catalog.hardware import fake_nodes, gpu_operator, sim_gpus
 from testbed.catalog.model import Part, Plan, Reader
 from testbed.config.settings import Addon, AddonImage, Settings
-from testbed.core import objects
+from testbed.core import labels, objects
 from testbed.core.data import Data, merged
 from testbed.core.errors import Missing, Refusal
 
@@ -28,8 +28,9 @@ class Stage(IntEnum):
 class Planner:
     """Each method plans one component's parts, once."""
 
-    def __init__(self, settings: Settings, reader: Reader) -> None:
+    def __init__(self, settings: Settings, reader: Reader, environment_id: str = "id") -> None:
         self.settings, self._reader = settings, reader
+        self.environment_id, self.namespace = environment_id, labels.namespace(environment_id)
         self.variables: dict[str, str] = {}
         self.notes: list[str] = []
         self.parts: list[Part] = []
@@ -96,7 +97,16 @@ class Planner:
         if missing:
             raise Missing(missing)
         scheduler, capabilities = catalog.scheduler(settings), catalog.capabilities(settings)
-        return Plan(self.shape, self.parts, scheduler.name, scheduler.queue, capabilities, self.variables, self.notes)
+        return Plan(
+            self.shape,
+            self.parts,
+            scheduler.name,
+            scheduler.queue,
+            capabilities,
+            self.variables,
+            self.notes,
+            self.namespace,
+        )
 
     def _of_workload(self, module: Parts, is_last: bool, site: Site) -> list[Part]:
         parts = module(site)
@@ -111,7 +121,17 @@ class Planner:
     def _site(self, stage: Stage, settings: Settings) -> Site:
         earlier = [name for name, other in self._stages.items() if other < stage]
         scheduler, workload = catalog.scheduler(settings), catalog.workload(settings.workload)
-        return Site(settings, self._reader, scheduler, workload, earlier, [*self.parts], self.variables, self.notes)
+        return Site(
+            settings,
+            self._reader,
+            scheduler,
+            workload,
+            self.namespace,
+            earlier,
+            [*self.parts],
+            self.variables,
+            self.notes,
+        )
 
     def _add(self, what: str, stage: Stage, module: Parts, settings: Settings) -> list[Part]:
         if what not in self._planned:

@@ -4,9 +4,6 @@ from testbed.catalog.contracts import Site
 from testbed.config import pins
 from testbed.core import objects
 from testbed.core.data import Data
-from testbed.steps import proof
-
-NAMESPACE = proof.NAMESPACE
 
 
 def container(site: Site, name: str, then: str = "true") -> Data:
@@ -23,4 +20,4 @@ def pod_spec(site: Site, then: str = "true") -> Data:
 
 def pod(site: Site, spec: Data) -> Data:
     spec = {**spec, "schedulerName": site.scheduler.name, "restartPolicy": "Never"}
-    return objects.make("v1", "Pod", "proof", NAMESPACE, metadata={"labels": site.scheduler.labels}, spec=spec)
+    return objects.make("v1", "Pod", "proof", site.namespace, metadata={"labels": site.scheduler.labels}, spec=spec)

@@ -11,7 +11,7 @@ from testbed import __version__
 from testbed.cli import diff, environments, housekeeping, init, live, review
 from testbed.cli.options import say
 from testbed.core.errors import Failure
-from testbed.environment.signals import Interrupted
+from testbed.lifecycle.signals import Interrupted
 
 # Each job's verbs, by their examples.
 JOBS = {

@@ -4,32 +4,36 @@ import shlex
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from testbed.cli import options
-from testbed.cli.options import Folder, Name, OptionalStack, Set, Source, Stack, say
+from testbed.cli.options import Folder, Name, OptionalStack, Replace, Set, Source, Stack, say
 from testbed.core.errors import Failure, Refusal
 
 if TYPE_CHECKING:
     from testbed.config import stacks
-    from testbed.environment.records import Environment
-    from testbed.environment.timeline import Timeline
+    from testbed.lifecycle.timeline import Timeline
+    from testbed.state.environment import Environment
 
 verbs = typer.Typer()
 
 
-def make_ready(found: "stacks.Stack", verb: str, how: Callable[["stacks.Stack", "Timeline"], None]) -> "Timeline":
+def make_ready(
+    found: "stacks.Stack", verb: str, how: Callable[["stacks.Stack", "Timeline"], None], replace: bool = False
+) -> "Timeline":
     from testbed.cli import progress
-    from testbed.environment import locks, signals
-    from testbed.environment.records import Environment
-    from testbed.environment.up import prepare
+    from testbed.lifecycle import signals
+    from testbed.lifecycle.up import prepare
+    from testbed.state import locks
+    from testbed.state.environment import Environment
 
     known_as = shlex.quote(found.name)
     with signals.interruptible(found.settings.timeout), locks.held(Environment.named(found.name), verb):
-        prepare(found)
+        prepare(found, replace)
         try:
             with progress.shown() as steps:
                 how(found, steps)
@@ -49,43 +53,67 @@ def up(
     set_: Set = None,
     source: Source = None,
     folder: Folder = None,
+    replace: Replace = False,
     timeline: Annotated[
         bool, typer.Option("--timeline", help="Show the steps in time, and the critical path.")
     ] = False,
 ) -> None:
     """Bring an environment up, or update, resume or mend it, and prove that it works."""
     from testbed.cli import progress
-    from testbed.environment.up import bring_up
+    from testbed.lifecycle import consent
+    from testbed.lifecycle.up import bring_up
 
     found = options.find(stack, name, set_, source, folder)
-    steps, known_as = make_ready(found, "up", bring_up), shlex.quote(found.name)
+    try:
+        steps = make_ready(found, "up", partial(bring_up, replace=replace), replace)
+    except Refusal as refusal:
+        if not (consent.ADVICE in str(refusal) and sys.stdin.isatty() and sys.stderr.isatty()):
+            raise
+        say(str(refusal).partition(consent.ADVICE)[0])
+        if not typer.confirm("Make it anew?", err=True):
+            raise Refusal(f"{found.name} is as it was. {consent.ADVICE}") from None
+        steps = make_ready(found, "up", partial(bring_up, replace=True))
+    known_as = shlex.quote(found.name)
     say(f'  Use it:     eval "$(testbed env {known_as})"; kubectl get pods -A\n  Remove it:  testbed down {known_as}')
     if timeline:
         print(progress.chart(list(steps.spans.values())))
 
 
 @verbs.command()
-def down(stack: Stack = "cpu-default", name: Name = None, folder: Folder = None) -> None:
+def down(
+    stack: Stack = "cpu-default",
+    name: Name = None,
+    folder: Folder = None,
+    purge: Annotated[
+        bool,
+        typer.Option(
+            "--purge", help="In an existing cluster, also remove what others have in our namespaces and CRDs."
+        ),
+    ] = False,
+) -> None:
     """Remove an environment, whatever state it is in, and check that nothing is left."""
     from testbed.config import stacks
-    from testbed.environment import instance, locks, signals
-    from testbed.environment.down import exists, tear_down
+    from testbed.lifecycle import signals
+    from testbed.lifecycle.down import exists, tear_down
+    from testbed.state import instance, left, locks
 
     name = stack if name is None else name  # an empty one, as from an unset variable, must not mean the stack
     # No setting is read, so that a broken stack file cannot block a cleanup.
     environment, has_a_file = instance.environment_of(name), True
     with suppress(Failure, OSError):
         has_a_file = environment.stack in stacks.files(folder if folder and folder.is_dir() else None)
+    if folder:
+        instance.refuse_if_another_projects(name, str(folder.resolve()))
     with signals.interruptible(), locks.held(environment, "down"):
         signals.shield()
-        found = exists(environment)
-        tear_down(environment, keep_stack=has_a_file)
+        found = exists(environment) or left.of(environment)
+        tear_down(environment, has_a_file, say, purge)
     say(f"{name} is gone." if found else f"{name} is not up. `testbed ls` lists what is.")
 
 
 def _command_status(environment: "Environment", command: list[str]) -> int:
     from testbed.clients import processes, shell
-    from testbed.environment import outputs
+    from testbed.state import outputs
 
     env = shell.environ(outputs.variables(environment) | {processes.MARK: environment.cluster})
     try:
@@ -108,6 +136,7 @@ def run(
     reuse: Annotated[
         bool, typer.Option("--reuse", help="Reset the environment first, and keep it until its ttl.")
     ] = False,
+    replace: Replace = False,
     needs: Annotated[
         list[str] | None,
         typer.Option(
@@ -118,16 +147,16 @@ def run(
         "testbed-diagnostics"
     ),
 ) -> None:
-    """Bring an environment up, run a command in it, and always take it down. Returns the command's status."""
+    """Run a command in an environment, which is taken down unless it was up before. Returns the command's status."""
     import shutil
 
+    from testbed.ci.needs import refuse_if_lacking
     from testbed.cli import housekeeping, progress
     from testbed.clients import tools
-    from testbed.environment import reset, signals
-    from testbed.environment.records import Environment
-    from testbed.environment.run import reused, temporary
-    from testbed.environment.up import bring_up
-    from testbed.review.needs import refuse_if_lacking
+    from testbed.lifecycle import reset, signals
+    from testbed.lifecycle.run import reused, temporary
+    from testbed.lifecycle.up import bring_up
+    from testbed.state.environment import Environment
 
     found = options.find(stack, name, set_, source, folder)
     environment, status = Environment.named(found.name), 0
@@ -135,13 +164,16 @@ def run(
     if command[0] not in ("kubectl", "helm") and not shutil.which(command[0]):
         raise Refusal(f"The command {command[0]!r} is not an executable program. For shell syntax, use: -- sh -c '...'")
     refuse_if_lacking(needs or [], found.settings)
-    lend, make = (reused, reset.afresh) if reuse else (temporary, bring_up)
+    lend = reused if reuse else temporary
     try:
-        with signals.interruptible(found.settings.timeout), lend(found, lambda text: say(f"note: {text}")) as tenancy:
+        with (
+            signals.interruptible(found.settings.timeout),
+            lend(found, lambda text: say(f"note: {text}"), replace) as tenancy,
+        ):
             is_cancelled = False
             try:
                 with progress.shown() as steps:
-                    make(found, steps)
+                    reset.afresh(found, steps) if reuse else bring_up(found, steps, replace or not tenancy.keep)
                 status = _command_status(environment, command)
                 cause = f"The command ended with status {status}."
                 signals.shield()
@@ -171,11 +203,14 @@ def env(stack: OptionalStack = None, folder: Folder = None) -> None:
     from testbed.clients import pulumi
     from testbed.config import stacks
     from testbed.core.home import PROJECT
-    from testbed.environment import instance, last_up, outputs
-    from testbed.environment.records import Environment
     from testbed.sources import releases
+    from testbed.state import instance, outputs
+    from testbed.state.environment import Environment
+    from testbed.state.records import Phase
 
     environment = Environment.named(instance.find(stack, own=folder).name) if stack else None
+    if environment and folder:
+        instance.refuse_if_another_projects(environment.stack, str(folder.resolve()))
     releases.ensure_pulumi()
     releases.ensure("kubectl")
     pulumi.create_stacks(Environment.named(name).state for name in stacks.files(folder))
@@ -183,6 +218,6 @@ def env(stack: OptionalStack = None, folder: Folder = None) -> None:
     variables |= {"TESTBED_STACKS": str(folder.resolve())} if folder else {}
     if environment:
         variables |= outputs.variables(environment)
-        if not last_up.is_ready(environment):
+        if environment.phase is not Phase.READY:
             say(f"note: {stack} is not ready, so its KUBECONFIG may not work until `testbed up` succeeds.")
     sys.stdout.writelines(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())

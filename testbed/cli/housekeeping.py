@@ -13,21 +13,21 @@ from testbed.cli.options import Folder, Json, OptionalStack, Set, Source, Stack,
 from testbed.core.errors import Failure
 
 if TYPE_CHECKING:
-    from testbed.environment.records import Environment
-    from testbed.environment.sweep import Entry
+    from testbed.lifecycle.sweep import Entry
+    from testbed.state.environment import Environment
 
 verbs = typer.Typer()
 
 
 def _described(entry: "Entry") -> dict[str, object]:
     facts = {key: getattr(entry, key) for key in ("name", "owner", "created", "expires", "health")}
-    return facts | {"cluster": entry.environment.cluster, "home": str(entry.environment.home)}
+    return facts | {"cluster": entry.cluster.environment.cluster, "home": str(entry.cluster.environment.home)}
 
 
 @verbs.command()
 def ls(as_json: Json = False) -> None:
     """List every environment on this engine, with its owner, age, expiry and health."""
-    from testbed.environment.sweep import entries
+    from testbed.lifecycle.sweep import entries
 
     found, now = entries(), time.time()
     if as_json:
@@ -45,7 +45,7 @@ def ls(as_json: Json = False) -> None:
         rows.append(
             [
                 entry.name,
-                entry.environment.cluster,
+                entry.cluster.environment.cluster,
                 entry.owner,
                 options.duration(now - entry.created),
                 expires,
@@ -61,23 +61,26 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Remove expired and orphaned environments, old builds and unused caches."""
-    from testbed.environment.sweep import entries, remove, tidy
+    from testbed.lifecycle.sweep import entries, remove, tidy
 
     chosen, problems = [], []
     for entry in (entry for entry in entries() if entry.verdict):
         try:
-            if not (dry_run or remove(entry)):
+            going = entry.cluster.belongings() if dry_run else []
+            if not (dry_run or remove(entry, say)):
                 continue
         except Failure as error:
             problems.append(str(error))
         else:
-            chosen.append(entry)
+            chosen.append(_described(entry) | {"reason": entry.verdict} | ({"objects": going} if dry_run else {}))
             done = "Would remove" if dry_run else "Removed"
-            say(f"{done} {entry.name} ({entry.environment.cluster}): {entry.verdict}.")
+            say(f"{done} {entry.name} ({entry.cluster.environment.cluster}): {entry.verdict}.")
+            for thing in going:
+                say(f"  {thing}")
     if not dry_run:
         tidy()
     if as_json:
-        print(json.dumps([_described(entry) | {"reason": entry.verdict} for entry in chosen], indent=2))
+        print(json.dumps(chosen, indent=2))
     elif not (chosen or problems):
         say("Nothing is expired or orphaned.")
     options.fail_if(problems)
@@ -88,8 +91,8 @@ def doctor(
     stack: OptionalStack = None, set_: Set = None, source: Source = None, folder: Folder = None, as_json: Json = False
 ) -> None:
     """Check this machine, and say how to fix each finding. It changes nothing."""
-    from testbed.environment import doctor
-    from testbed.environment.records import Environment
+    from testbed.lifecycle import doctor
+    from testbed.state.environment import Environment
 
     found = options.find(stack or "cpu-default", None, set_, source, folder)
     settings = found.settings
@@ -103,7 +106,7 @@ def doctor(
 
 
 def write_diagnostics(environment: "Environment", parent: Path, cause: str = "") -> str:
-    from testbed.environment import diagnose
+    from testbed.lifecycle import diagnose
 
     folder = parent / f"{environment.stack.replace('/', '-')}-{time.strftime('%Y%m%d-%H%M%S')}"
     try:

@@ -19,8 +19,9 @@ verbs = typer.Typer()
 def status(stack: Stack = "cpu-default", folder: Folder = None, as_json: Json = False) -> None:
     """Show each part's health, what has drifted, and the time left. It exits with 1 if anything is wrong."""
     from testbed.core import secrets
-    from testbed.environment import instance, status
-    from testbed.environment.down import exists
+    from testbed.lifecycle import status
+    from testbed.lifecycle.down import exists
+    from testbed.state import instance
 
     environment = instance.environment_of(stack)
     found = (
@@ -48,7 +49,7 @@ def logs(
     folder: Folder = None,
 ) -> None:
     """Print the controllers' logs, each line under its part, pod and container."""
-    from testbed.environment import logs
+    from testbed.lifecycle import logs
 
     if follow and previous:
         raise Refusal("Give --follow or --previous, not both.")
@@ -58,19 +59,21 @@ def logs(
 @verbs.command()
 def stop(stack: Stack, folder: Folder = None) -> None:
     """Free the machine's CPU and memory, and keep all that the cluster holds. `up` resumes it."""
-    from testbed.environment import locks, signals, stop
+    from testbed import clusters
+    from testbed.lifecycle import signals
+    from testbed.state import locks
 
     environment = options.live(stack)
     with signals.interruptible(), locks.held(environment, "stop"):
         locks.refuse_if_pulumi_runs(environment)
-        stop.stop(environment)
+        clusters.of(environment).stop()
     say(f"{stack} is stopped. Resume it with `testbed up {shlex.quote(stack)}`.")
 
 
 @verbs.command()
 def reset(stack: Stack, folder: Folder = None) -> None:
     """Remove all that was made in the cluster since `up`, and mend the rest."""
-    from testbed.environment import reset
+    from testbed.lifecycle import reset
 
     found = options.find(stack, None, None, None, folder)
     options.live(found.name)

@@ -1,6 +1,5 @@
 """The arguments that verbs share, and how they speak."""
 
-import json
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -12,17 +11,18 @@ from testbed.core.errors import Failure, Refusal
 
 if TYPE_CHECKING:
     from testbed.config import stacks
-    from testbed.environment.records import Environment
+    from testbed.state.environment import Environment
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"))
 
 
 def _names(incomplete: str) -> list[str]:
     from testbed.core.home import PROJECT, home
+    from testbed.state.environment import Environment
 
     shipped = [path.stem.removeprefix("Pulumi.") for path in PROJECT.glob("stacks/Pulumi.*.yaml")]
-    live = [json.loads(path.read_bytes())["name"] for path in home().glob("environments/*/instance.json")]
-    return sorted({name for name in shipped + live if name.startswith(incomplete)})
+    live = [Environment("", path.name, home()).readable_record.instance for path in home().glob("environments/tb-*")]
+    return sorted({name for name in [*shipped, *(one.name for one in live if one)] if name.startswith(incomplete)})
 
 
 Stack = Annotated[str, typer.Argument(help="A stack, or a live instance.", autocompletion=_names)]
@@ -35,6 +35,9 @@ Folder = Annotated[
     Path | None,
     typer.Option("--stacks", envvar="TESTBED_STACKS", metavar="DIR", help="A folder of your own stack files."),
 ]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Agree to lose what is yours in a cluster that has to be made anew.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -45,7 +48,7 @@ def assignments(given: list[str] | None, source: str | None) -> list[str]:
 def find(
     stack: str, name: str | None, given: list[str] | None, source: str | None, folder: Path | None
 ) -> "stacks.Stack":
-    from testbed.environment import instance
+    from testbed.state import instance
 
     found = instance.find(stack, name, assignments(given, source), folder)
     _ = found.settings
@@ -54,8 +57,8 @@ def find(
 
 def live(name: str) -> "Environment":
     """No setting is read, so that a broken stack file is no obstacle."""
-    from testbed.environment import instance
-    from testbed.environment.down import exists
+    from testbed.lifecycle.down import exists
+    from testbed.state import instance
 
     if not exists(environment := instance.environment_of(name)):
         raise Refusal(f"{name} is not up. `testbed ls` lists what is.")

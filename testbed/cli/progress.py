@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from testbed.cli.options import say, table
-from testbed.environment.timeline import Span, Timeline, critical_path
+from testbed.lifecycle.timeline import Span, Timeline, critical_path
 
 _BAR_WIDTH = 40
 

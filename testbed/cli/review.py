@@ -34,7 +34,7 @@ def check(
     stacks: Stacks = None, set_: Set = None, source: Source = None, folder: Folder = None, as_json: Json = False
 ) -> None:
     """Validate every object of the stacks against a real API server, with no cluster."""
-    from testbed.environment import signals
+    from testbed.lifecycle import signals
     from testbed.review.check import check
     from testbed.review.planning import select
 
@@ -70,10 +70,10 @@ def matrix(
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
 ) -> None:
     """Print GitHub's matrix, as JSON, for a suites file."""
+    from testbed.ci.matrix import rows
+    from testbed.ci.suites import Suites
     from testbed.clients import git
     from testbed.core.home import PROJECT
-    from testbed.review.matrix import rows
-    from testbed.review.suites import Suites
 
     shipped = {path.stem: path for path in PROJECT.glob("suites/*.yaml")}
     file = Suites.read(shipped.get(suites, Path(suites)))

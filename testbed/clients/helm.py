@@ -1,19 +1,61 @@
-"""Helm's releases: what it has recorded in a cluster, and the command that installs one."""
+"""Helm's releases: what it has recorded in a cluster, and the commands that install and uninstall one."""
 
 import base64
 import gzip
 import json
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from testbed.clients import shell
-from testbed.clients.kube import Kube
-from testbed.core import built_images, yamlfile
+from testbed.core import built_images, labels, objects, yamlfile
 from testbed.core.data import Data, dig
 
-_BUILT = "HELM_BUILT_IMAGES"
+if TYPE_CHECKING:
+    from testbed.clients.kube import Kube
+
+# What the post-renderer is told.
+_ORDER = "HELM_TESTBED_ORDER"
+_NAME, _NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A release as Helm stores it, or would."""
+
+    stored: Data
+    objects: list[Data]
+    hooks: list[Data]
+
+    @classmethod
+    def of(cls, kube: "Kube", stored: Data, namespace: str) -> "Revision":
+        hooks = "\n---\n".join(one["manifest"] for one in stored.get("hooks") or [])
+        return cls(stored, *(_named(kube, text, namespace) for text in (stored.get("manifest", ""), hooks)))
+
+    @classmethod
+    def read(cls, kube: "Kube", secret: Data) -> "Revision":
+        packed = dig(secret if "data" in secret else kube.refresh(secret), "data.release")
+        stored = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(packed)))) if packed else {}
+        return cls.of(kube, stored, secret["metadata"]["namespace"])
+
+    def withhold(self, kube: "Kube", secret: Data, keys: set[str]) -> None:
+        """Helm deletes by name all that its record lists, so what must stay is taken out of the record."""
+        if keys.isdisjoint(map(objects.key, [*self.objects, *self.hooks])):
+            return
+        place = secret["metadata"]["namespace"]
+        hooks = [
+            one
+            for one in self.stored.get("hooks") or []
+            if keys.isdisjoint(map(objects.key, _named(kube, one["manifest"], place)))
+        ]
+        manifest = _joined(one for one in self.objects if objects.key(one) not in keys)
+        text = json.dumps(self.stored | {"manifest": manifest, "hooks": hooks})
+        kube.amend(
+            secret, {}, data={"release": base64.b64encode(base64.b64encode(gzip.compress(text.encode()))).decode()}
+        )
 
 
 @dataclass(frozen=True)
@@ -22,55 +64,61 @@ class Release:
     namespace: str
 
     @classmethod
-    def of(cls, record: Data) -> "Release":
-        return cls(record["name"], record["namespace"])
+    def keeping(cls, secret: Data) -> "Release":
+        return cls(labels.label(secret, "name"), secret["metadata"]["namespace"])
 
-    def revisions(self, kube: Kube) -> list[Data]:
+    @classmethod
+    def holding(cls, live: Data) -> "Release":
+        return cls(labels.annotation(live, _NAME), labels.annotation(live, _NAMESPACE))
+
+    def __str__(self) -> str:
+        return f"the Helm release {self.namespace}/{self.name}"
+
+    def revisions(self, kube: "Kube") -> list[Data]:
         """Helm keeps each in a Secret. The newest comes last."""
         found = kube.all("v1", "Secret", self.namespace, f"owner=helm,name={self.name}")
-        return sorted(found, key=lambda secret: int(secret["metadata"]["labels"]["version"]))
-
-    def _objects(self, kube: Kube, text: str) -> list[Data]:
-        items = [item for one in yamlfile.documents(text, "Helm's records") for item in _items(one)]
-        named = [item for item in items if dig(item, "metadata.name")]  # a hook may have only a generateName
-        kube.scope(named, self.namespace)
-        return named
-
-    def manifest(self, kube: Kube, revision: Data) -> list[Data]:
-        return self._objects(kube, _stored(revision).get("manifest", ""))
-
-    def hooks(self, kube: Kube, revision: Data) -> list[Data]:
-        return self._objects(kube, "\n---\n".join(one["manifest"] for one in _stored(revision).get("hooks") or []))
+        return sorted(filter(labels.is_revision, found), key=lambda secret: int(labels.label(secret, "version")))
 
     def marks(self) -> Data:
         """The metadata by which Helm knows an object for this release's."""
-        annotations = {"meta.helm.sh/release-name": self.name, "meta.helm.sh/release-namespace": self.namespace}
+        annotations = {_NAME: self.name, _NAMESPACE: self.namespace}
         return {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": annotations}
 
-    def install(self, chart: Data, kubeconfig: Path, timeout: int, label: str) -> None:
+    def _flags(self, kubeconfig: Path, timeout: int) -> list[str]:
+        return [f"--namespace={self.namespace}", f"--kubeconfig={kubeconfig}", f"--timeout={timeout}s"]
+
+    def install(self, chart: Data, kubeconfig: Path, timeout: int, environment_id: str, *more: str) -> str:
         """Installs or upgrades. It leaves the chart's crds/ to the caller, because Helm never upgrades them."""
-        folder, values, built = chart["folder"], json.dumps(chart["values"]), chart["built"]
         is_helm_4 = not shell.run("helm", "version", "--short").startswith("v3")
-        flags = [f"--namespace={self.namespace}", f"--kubeconfig={kubeconfig}", f"--timeout={timeout}s"]
-        flags += ["--install", "--skip-crds", "--reset-values", "--history-max=3", "--values=-", f"--labels={label}"]
+        flags = [*self._flags(kubeconfig, timeout), *more, f"--labels={labels.ENVIRONMENT}={environment_id}"]
+        flags += ["--install", "--skip-crds", "--reset-values", "--history-max=3", "--values=-"]
         flags += ["--server-side=false"] if is_helm_4 else []  # or each field that another owns would be a conflict
         flags += [] if chart["has_hooks"] else ["--no-hooks"]
+        order = {"built": chart["built"], "id": environment_id, "namespace": self.namespace}
         with TemporaryDirectory() as scratch:
-            more, variables = _post_renderer(is_helm_4, Path(scratch)) if built else ([], {})
-            env = _environ() | variables | {_BUILT: json.dumps(built), "KUBECACHEDIR": scratch}
-            shell.run("helm", "upgrade", self.name, folder, *flags, *more, stdin=values, env=env, cwd=Path(scratch))
+            renderer, variables = _post_renderer(is_helm_4, Path(scratch))
+            env = _environ() | variables | {_ORDER: json.dumps(order), "KUBECACHEDIR": scratch}
+            command = ["helm", "upgrade", self.name, chart["folder"], *flags, *renderer]
+            return shell.run(*command, stdin=json.dumps(chart["values"]), env=env, cwd=Path(scratch))
 
     def uninstall(self, kubeconfig: Path, timeout: int) -> None:
-        flags = [f"--namespace={self.namespace}", f"--kubeconfig={kubeconfig}", f"--timeout={timeout}s"]
-        shell.run("helm", "uninstall", self.name, "--ignore-not-found", *flags, env=_environ())
+        """Its revisions stay, for the caller to delete by their UIDs."""
+        shell.run("helm", "uninstall", self.name, "--keep-history", *self._flags(kubeconfig, timeout), env=_environ())
 
 
-def state(revision: Data) -> str:
-    return str(revision["metadata"]["labels"]["status"])
+def state(secret: Data) -> str:
+    return labels.label(secret, "status")
 
 
-def _stored(revision: Data) -> Data:
-    return dict(json.loads(gzip.decompress(base64.b64decode(base64.b64decode(revision["data"]["release"])))))
+def _named(kube: "Kube", text: str, namespace: str) -> list[Data]:
+    items = [item for one in yamlfile.documents(text, "Helm's records") for item in _items(one)]
+    named = [item for item in items if dig(item, "metadata.name")]  # a hook may have only a generateName
+    kube.scope(named, namespace)
+    return named
+
+
+def _joined(items: Iterable[Data]) -> str:
+    return "".join(f"---\n{yamlfile.dump(one)}" for one in items)
 
 
 def _items(document: Data) -> list[Data]:
@@ -98,7 +146,17 @@ def _post_renderer(is_helm_4: bool, scratch: Path) -> tuple[list[str], dict[str,
     return ["--post-renderer=testbed"], {"HELM_PLUGINS": ".", "HELM_PYTHON": sys.executable}
 
 
-if __name__ == "__main__":  # the post-renderer
-    rendered = yamlfile.documents(sys.stdin.buffer.read(), "Helm's output")
-    built_images.put_in([item for one in rendered for item in _items(one)], json.loads(shell.environ()[_BUILT]))
-    sys.stdout.buffer.write("".join(f"---\n{yamlfile.dump(one)}" for one in rendered).encode())
+def post_render(manifest: bytes, variables: dict[str, str]) -> str:
+    """Puts the built images in, and gives each object the environment's ID."""
+    order, documents = json.loads(variables[_ORDER]), yamlfile.documents(manifest, "Helm's output")
+    items = [item for one in documents for item in _items(one)]
+    built_images.put_in(items, order["built"])
+    for item in items:
+        metadata = item["metadata"] = item.get("metadata") or {}
+        placed = item | {"metadata": metadata | {"namespace": metadata.get("namespace") or order["namespace"]}}
+        metadata |= {name: (metadata.get(name) or {}) | one for name, one in labels.of(placed, order["id"]).items()}
+    return _joined(documents)
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(post_render(sys.stdin.buffer.read(), shell.environ()).encode())

@@ -18,6 +18,18 @@ from testbed.core.errors import ApiError
 
 _APPLY = {"Content-Type": "application/apply-patch+yaml"}
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
+# A busy server has not looked at the request, and says when to come back.
+_WHEN_BUSY = urllib3.Retry(
+    total=None,
+    connect=False,
+    read=False,
+    other=0,
+    status=8,
+    status_forcelist=[429],
+    allowed_methods=None,
+    backoff_factor=0.1,
+    raise_on_status=False,
+)
 
 
 def _is_json(response: urllib3.BaseHTTPResponse) -> bool:
@@ -37,7 +49,7 @@ class Kube:
     def _send(self, method: str, path: str, **options: Any) -> urllib3.BaseHTTPResponse:
         options.setdefault("timeout", self._timeout)
         try:
-            response = self._connection.pool.urlopen(method, path, retries=False, **options)
+            response = self._connection.pool.urlopen(method, path, retries=_WHEN_BUSY, redirect=False, **options)
         except urllib3.exceptions.HTTPError as error:
             raise self._silence(error) from None
         if response.status < 400:
@@ -127,9 +139,9 @@ class Kube:
         """The live object that a declared one names."""
         return self.get(item["apiVersion"], item["kind"], item["metadata"]["name"], dig(item, "metadata.namespace", ""))
 
-    def remains(self, live: Data) -> bool:
-        """Whether the very object that was read is still there: not one that has taken its name since."""
-        return bool(dig(self.find(live), "metadata.uid") == live["metadata"]["uid"])
+    def refresh(self, live: Data) -> Data:
+        """The very object that was read, as it is now: not one that has taken its name since."""
+        return found if dig(found := self.find(live), "metadata.uid") == live["metadata"]["uid"] else {}
 
     def all(
         self, api_version: str, kind: str, namespace: str = "", labels: str = "", brief: bool = False
@@ -148,6 +160,12 @@ class Kube:
             return error.code == 409
         return True
 
+    def create(self, item: Data) -> Data:
+        """It fails if the name is taken, where an apply would write over what is there."""
+        path = self.path(item["apiVersion"], item["kind"], dig(item, "metadata.namespace", ""))
+        query = f"?fieldManager={edits.MANAGER}&fieldValidation=Strict"
+        return dict(self.request("POST", path + query, objects.body(item)))
+
     def replace(self, item: Data) -> Data:
         return dict(self.request("PUT", f"{self.path_of(item)}?fieldManager={edits.MANAGER}", item))
 
@@ -158,6 +176,14 @@ class Kube:
     def patch(self, path: str, change: Data) -> None:
         query = f"?fieldManager={edits.MANAGER}"
         self.request("PATCH", path + query, change, {"Content-Type": "application/merge-patch+json"})
+
+    def amend(self, live: Data, metadata: Data, **fields: object) -> None:
+        """Patches the very object that was read, if it is still there."""
+        try:
+            self.patch(self.path_of(live), {"metadata": metadata | {"uid": live["metadata"]["uid"]}, **fields})
+        except ApiError as error:
+            if error.code not in (404, 409, 422) or self.refresh(live):
+                raise
 
     def delete(self, live: Data, at_once: bool = False) -> None:
         """Deletes the very object that was read: not one that has taken its name since."""

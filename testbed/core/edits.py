@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any
+from typing import Any, Protocol
 
+from testbed.core import labels
 from testbed.core.data import Data, digest, merged
 
 Path = tuple[str, ...]
@@ -17,8 +18,13 @@ _BY_HAND = re.compile(
     r"kubectl.*|oc|k9s|.*lens.*|headlamp|dashboard|mozilla|node-fetch|curl|openapi-generator|python.*|.*\.test", re.I
 )
 # Whoever wrote these, taking them back would break a webhook or restart pods for nothing.
-_NEVER_MENDED = ("f:status", "f:caBundle", "f:kubectl.kubernetes.io/restartedAt", "f:pulumi.com/")
+_NEVER_MENDED = ("f:status", "f:caBundle", "f:kubectl.kubernetes.io/restartedAt", "f:pulumi.com/", "f:testbed/")
 _LIST_KEYS = ("mountPath", "containerPort", "port", "name")
+
+
+class Settled(Protocol):
+    fields: Data
+    hands: list[str]
 
 
 def _entries(live: Data, managers: re.Pattern[str] | None = None) -> list[Data]:
@@ -49,25 +55,25 @@ def may_be_ours(live: Data) -> bool:
     return bool(_entries(live, _OURS))
 
 
-def settled(live: Data) -> Data:
+def settled(live: Data) -> tuple[Data, list[str]]:
     """What later edits are told from. It names fields, and holds no value. Install hooks write with kubectl too."""
-    return {"fields": _fields(_entries(live, _OURS)), "hands": [digest(one) for one in _entries(live, _BY_HAND)]}
+    return _fields(_entries(live, _OURS)), [digest(one) for one in _entries(live, _BY_HAND)]
 
 
-def by_hand(live: Data, before: Data) -> list[Path]:
+def by_hand(live: Data, before: Settled) -> list[Path]:
     """The fields that a person has written since. Labels and annotations of their own are theirs to keep."""
-    new = [entry for entry in _entries(live, _BY_HAND) if digest(entry) not in before.get("hands", [])]
+    new = [entry for entry in _entries(live, _BY_HAND) if digest(entry) not in before.hands]
     return [
         path
         for path in _paths(_fields(new))
         if path[-1] not in ("f:labels", "f:annotations", "f:metadata")
-        and (path[0] != "f:metadata" or _has(before.get("fields", {}), path))
+        and (path[0] != "f:metadata" or _has(before.fields, path))
     ]
 
 
-def removed(live: Data, before: Data) -> list[Path]:
+def removed(live: Data, before: Settled) -> list[Path]:
     owned = _fields(_entries(live))
-    return [path for path in _paths(before.get("fields", {})) if not _has(owned, path)]
+    return [path for path in _paths(before.fields) if not _has(owned, path)]
 
 
 def outermost(paths: list[Path]) -> list[str]:
@@ -111,7 +117,7 @@ def _fill(live: Any, declared: Any) -> None:
                 live.insert(position, item)
 
 
-def undone(live: Data, declared: Data, before: Data) -> Data:
+def undone(live: Data, declared: Data, before: Settled) -> Data:
     """The live object without what a person wrote, and with what it then lacks."""
     result = deepcopy(live)
     for path in sorted(by_hand(live, before), key=len):
@@ -123,7 +129,18 @@ def undone(live: Data, declared: Data, before: Data) -> Data:
 
 
 def as_applied(live: Data) -> list[Data]:
-    """Its writers, with our mending counted as applied; or a field that the plan drops later would stay."""
+    """Its writers, with what we created or mended counted as applied; or a field that the plan drops would stay.
+
+    The marks are set apart, so that an apply that lacks them, as Pulumi's does, leaves them on.
+    """
     own = [one for one in _entries(live, re.compile(MANAGER)) if not one.get("subresource")]
-    applied = [one | {"fieldsV1": _fields(own)} for one in own if one["operation"] == "Apply"]
-    return [*applied, *(one for one in _entries(live) if not (applied and one in own))]
+    fields, marks = deepcopy(_fields(own)), dict[str, Data]()
+    for section, name in (("f:labels", labels.ENVIRONMENT), ("f:annotations", labels.ORIGINAL)):
+        if (held := fields.get("f:metadata", {}).get(section, {})).pop(f"f:{name}", None) is not None:
+            marks[section] = {f"f:{name}": {}} | ({".": held.pop(".")} if "." in held else {})
+            if not held:
+                del fields["f:metadata"][section]
+    fields = {name: inner for name, inner in fields.items() if inner or name != "f:metadata"}
+    written = {"Apply": fields, "Update": marks and {"f:metadata": marks}}
+    ours = [one | {"operation": how, "fieldsV1": what} for one in own[:1] for how, what in written.items() if what]
+    return [*ours, *(one for one in _entries(live) if one not in own)]

@@ -63,6 +63,14 @@ def is_workload(item: Data) -> bool:
     return item["kind"] in _WORKLOADS.get(group(item), ())
 
 
+def runs_once(item: Data) -> bool:
+    return is_a(item, "batch", "Job") or is_a(item, "", "Pod")
+
+
+def may_vanish(item: Data) -> bool:
+    return is_a(item, "batch", "Job") and "ttlSecondsAfterFinished" in dig(item, "spec", {})
+
+
 def owners(item: Data) -> set[str]:
     """Their UIDs."""
     return {one["uid"] for one in dig(item, "metadata.ownerReferences", [])}

@@ -5,25 +5,30 @@ import binascii
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
-from testbed.core import objects
-from testbed.core.data import Data, dig
+from testbed.core import labels, objects
+from testbed.core.data import Data, walk
 from testbed.core.errors import Refusal
 
 STRUCK = "[secret]"
 # Striking out shorter values, such as `true`, would ruin the logs.
 SHORTEST = 6
+# Shorter text is found inside any certificate, by chance.
+_SHORTEST_PIECE = 4
 _SECRET_WORDS = r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|api_?key|access_?key|private_?key)"
 _SECRET_NAME = re.compile(
     rf"(.*_)?([a-z]*{_SECRET_WORDS}|key|pass|pat|auth)(_(?!file|path|name|dir|url|sock).*)?", re.I
 )
 _SECRET_KEY = re.compile(rf"{_SECRET_WORDS}$", re.I)
 _IN_URL = re.compile(r"(?<=://)[^\s/\"']+(?=@)")
+_NAMING = ("apiVersion", "kind", "name", "namespace", "image")
+# It holds a copy of the whole object.
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _ASSIGNED = re.compile(r"\b([A-Z][A-Z0-9_]*)=([^\s\"',\]\\]+)")
 
 # What this process has learnt to be secret: Pulumi's secret config values, and what Secrets hold.
@@ -60,11 +65,31 @@ def held_by(items: Iterable[Data]) -> set[str]:
     return found - {""}
 
 
-def within_reach(live_secrets: Iterable[Data], runners: Iterable[Data]) -> list[str]:
+def _is_secret_variable(entry: object) -> bool:
+    return isinstance(entry, dict) and isinstance(entry.get("value"), str) and is_secret_name(str(entry.get("name")))
+
+
+def _is_secret_setting(key: object, value: object) -> bool:
+    return bool(_SECRET_KEY.search(str(key))) and isinstance(value, str | int) and not isinstance(value, bool)
+
+
+def named_in(data: object) -> set[str]:
+    """The values whose names mark them as secret: variables, settings, and passwords in URLs."""
+    found = set[str]()
+    for one in walk(data):
+        if isinstance(one, str):
+            found |= {credentials.partition(":")[2] for credentials in _IN_URL.findall(one)}
+        elif _is_secret_variable(one):
+            found.add(one["value"])
+        elif isinstance(one, dict):
+            found |= {str(inner) for key, inner in one.items() if _is_secret_setting(key, inner)}
+    return found - {""}
+
+
+def within_reach(items: list[Data]) -> set[str]:
     """What pods could print: the Secrets' values, and those of variables whose names mark them as secret."""
-    variables = [one for container in objects.containers(runners) for one in dig(container, "env", [])]
-    given = {str(one["value"]) for one in variables if one.get("value") and is_secret_name(str(one.get("name")))}
-    return [one for one in held_by(live_secrets) | given if len(one) < 10_000]  # not Helm's records
+    variables = [one for one in walk([item for item in items if not objects.is_crd(item)]) if _is_secret_variable(one)]
+    return held_by(item for item in items if not labels.is_revision(item)) | {one["value"] for one in variables}
 
 
 def learn(values: Iterable[str]) -> None:
@@ -82,44 +107,78 @@ def is_in(data: object) -> bool:
     return any((form[1:-1] if len(form) >= SHORTEST + 2 else form) in text for form in forms)
 
 
-def masked(data: Any) -> Any:
-    """The data, with each text that holds a secret struck whole."""
-    if isinstance(data, dict):
-        is_hidden = {
-            key: bool(_SECRET_KEY.search(str(key))) and isinstance(one, str | int) for key, one in data.items()
-        }
-        return {
-            key: STRUCK if is_hidden[key] and not isinstance(one, bool) else masked(one) for key, one in data.items()
-        }
-    if isinstance(data, list):
-        return [masked(inner) for inner in data]
-    is_part = len(text := str(data)) >= SHORTEST and any(text in secret for secret in _known)
-    is_number = (
-        isinstance(data, int) and format(Decimal(data).normalize(), "e").replace("e+", "e+0") in _known
-    )  # as Helm writes it
-    return STRUCK if is_part or is_number or is_in(text) else data
+def _forms(secret: str) -> set[str]:
+    """A program prints a secret of several lines one line at a time."""
+    lines = {line.strip() for line in secret.splitlines()}
+    spelt = {encoded(secret), encoded(secret + "\n"), quote(secret), quote(secret, safe=""), json.dumps(secret)[1:-1]}
+    return {form for form in {secret, *lines, *spelt} if len(form) >= SHORTEST} if len(secret) >= SHORTEST else set()
 
 
-def redacted(text: str, more: Iterable[str] = ()) -> str:
+def _ambient() -> set[str]:
     urls = [
         f"://{text}" if name.lower().endswith("_proxy") and "://" not in text else text
         for name, text in os.environ.items()
     ]
-    ambient = {value(name) for name in os.environ if is_secret_name(name)}
-    ambient |= {found.partition(":")[2] for url in urls for found in _IN_URL.findall(url)}
-    for secret in sorted((one for one in {*ambient, *_known, *more} if len(one) >= SHORTEST), key=len, reverse=True):
-        for form in (
-            encoded(secret),
-            encoded(secret + "\n"),
-            quote(secret),
-            quote(secret, safe=""),
-            json.dumps(secret)[1:-1],
-            secret,
-        ):
-            text = text.replace(form, STRUCK)
-    text = _ASSIGNED.sub(lambda found: f"{found[1]}={STRUCK}" if _is_plain_secret(found) else found[0], text)
-    return _IN_URL.sub(STRUCK, text)
+    return {value(name) for name in os.environ if is_secret_name(name)} | named_in(urls)
 
 
 def _is_plain_secret(assignment: re.Match[str]) -> bool:
-    return is_secret_name(assignment[1]) and assignment[1] != "KEY" and not assignment[2].startswith("[")
+    return is_secret_name(assignment[1]) and assignment[1] != "KEY" and not assignment[2].startswith(("[", "("))
+
+
+class Masker:
+    """The one way in which secrets are struck. Data is masked before it is serialised, which folds and escapes."""
+
+    def __init__(self, more: Iterable[str] = (), mark: Callable[[object], str] = lambda _: STRUCK) -> None:
+        self._secrets, self._mark = {*_known, *more}, mark
+        self._forms = sorted(
+            {form for one in self._secrets | _ambient() for form in _forms(one)}, key=len, reverse=True
+        )
+
+    def text(self, text: str) -> str:
+        for form in (form for form in self._forms if form in text):
+            text = text.replace(form, self._mark(form))
+        if "=" in text:
+            text = _ASSIGNED.sub(
+                lambda one: f"{one[1]}={self._mark(one[2])}" if _is_plain_secret(one) else one[0], text
+            )
+        return _IN_URL.sub(lambda one: self._mark(one[0]), text) if "@" in text else text
+
+    def _is_piece(self, value: object) -> bool:
+        """Whether a chart has put it into a Secret, whole or as a part of a text."""
+        text = str(value).strip()
+        as_helm_writes = isinstance(value, int) and format(Decimal(value).normalize(), "e").replace("e+", "e+0")
+        is_inside = len(text) >= _SHORTEST_PIECE and any(text in secret for secret in self._secrets)
+        return is_inside or bool({text, as_helm_writes} & self._secrets - {""})
+
+    def data(self, data: Any, are_values: bool = False) -> Any:
+        """An object keeps what names it. A chart's values also lose the pieces that its Secrets are made of."""
+        if isinstance(data, list):
+            return [self.data(inner, are_values) for inner in data]
+        if not isinstance(data, dict):
+            is_piece = are_values and data is not None and self._is_piece(data)
+            return self._mark(data) if is_piece else self.text(data) if isinstance(data, str) else data
+        if _is_secret_variable(data):
+            return data | {"value": self._mark(data["value"])}
+        return {
+            key: inner
+            if key in _NAMING and isinstance(inner, str) and not are_values
+            else self._mark(inner)
+            if key == _LAST_APPLIED or (inner != "" and _is_secret_setting(key, inner))
+            else self.data(inner, are_values)
+            for key, inner in data.items()
+        }
+
+    def item(self, item: Data) -> Data:
+        if objects.is_crd(item):
+            return item
+        hidden = {
+            section: {key: self._mark(one) for key, one in held.items()} if isinstance(held, dict) else self._mark(held)
+            for section in ("data", "stringData")
+            if objects.is_a(item, "", "Secret") and (held := item.get(section))
+        }
+        return dict(self.data(item)) | hidden
+
+
+def redacted(text: str) -> str:
+    return Masker().text(text)

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from testbed import clusters
 from testbed.catalog.model import Plan
 from testbed.clients.engine import Engine
 from testbed.config import pins
 from testbed.config.stacks import Stack
 from testbed.core.errors import Missing
 from testbed.core.images import tagged_image
-from testbed.environment import images
-from testbed.environment.drivers import DRIVERS, host_images
+from testbed.images import engine_images
 from testbed.review.planning import plan_of
 from testbed.sources import cache, releases
 from testbed.sources.build_inputs import base_images
@@ -22,10 +22,10 @@ from testbed.sources.mirror import Mirror
 def _images(plan: Plan) -> set[str]:
     bases = [image for build in plan.builds for image in base_images(build)]
     published = [image for part in plan.parts for image in part.images]
-    return {*host_images(plan.cluster), pins.REGISTRY_IMAGE, *published, *bases}
+    return {*clusters.driver(plan.cluster.driver).images(plan.cluster), pins.REGISTRY_IMAGE, *published, *bases}
 
 
-def _save(engine: Engine, image: images.Image, name: str, archive: Path) -> None:
+def _save(engine: Engine, image: engine_images.Image, name: str, archive: Path) -> None:
     if image.name != tagged_image(name):
         engine.run("tag", image.name, tagged_image(name))
     engine.run("save", "--output", archive, tagged_image(name), timeout=None)
@@ -36,9 +36,9 @@ def gather(chosen: list[Stack], destination: Path, with_tools: bool, say: Callab
     mirror, engine = Mirror(), Engine.current(chosen[0].settings.required_engine)
     plans = [plan_of(stack, mirror) for stack in chosen]
     wanted = sorted({image for plan in plans for image in _images(plan)})
-    missing = images.unobtainable(engine, wanted, mirror)
+    missing = engine_images.unobtainable(engine, wanted, mirror)
     programs = {"pulumi", "kubectl", "helm", *(f"pulumi-resource-{name}" for name in pins.PLUGINS)}
-    programs.update(*(DRIVERS[one.cluster.driver].tools(one.cluster) for one in plans))
+    programs.update(*(clusters.driver(one.cluster.driver).tools(one.cluster) for one in plans))
     for name in sorted(programs) if with_tools else []:
         try:
             releases.download(name, mirror)
@@ -54,7 +54,7 @@ def gather(chosen: list[Stack], destination: Path, with_tools: bool, say: Callab
             cache.remove(destination / entry)
         cache.create(destination / entry, partial(copy, path))
     optional = {image for plan in plans for image in plan.images} - set(wanted)
-    found = images.obtain(engine, wanted, sorted(optional))
+    found = engine_images.obtain(engine, wanted, sorted(optional))
     for name in sorted(optional - set(found)):
         say(f"note: {name} cannot be had, and is left out.")
     for name, image in sorted(found.items()):

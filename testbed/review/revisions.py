@@ -7,16 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from testbed.ci import matrix
+from testbed.ci.suites import Suites
 from testbed.clients import git, shell
 from testbed.config.stacks import Stack
 from testbed.core import objects
 from testbed.core.data import Data, dig
 from testbed.core.errors import Refusal
 from testbed.core.home import PROJECT
-from testbed.review import matrix
 from testbed.review.diff import Diff, Revision, View, compare
 from testbed.review.planning import select
-from testbed.review.suites import Suites
 
 # -c keeps the folder that we are in, which may hold another revision of this package, off the import path.
 _PROGRAM = "import sys; del sys.path[0]; from testbed.review.snapshot import main; main()"

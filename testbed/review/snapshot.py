@@ -6,18 +6,14 @@
 import json
 import os
 import sys
-from base64 import b64decode
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from testbed.catalog.planner import Planner
 from testbed.config import stacks
 from testbed.config.stacks import Stack
-from testbed.core import objects
-from testbed.core.data import Data, digest, walk
+from testbed.core import objects, secrets
+from testbed.core.data import Data, digest
 from testbed.core.errors import Failure
 from testbed.core.images import Build
 from testbed.review.planning import select
@@ -25,51 +21,9 @@ from testbed.review.recording import Recorder, opened_files
 from testbed.sources import build_inputs
 from testbed.steps.proof import Prove
 
-_SECTIONS = ("data", "stringData")
-# Shorter text is found inside any certificate, by chance.
-_SHORTEST_PIECE = 4
-
 
 def _hidden(value: object) -> str:
     return f"(hidden {digest(value)[:4]})"
-
-
-def _is_secret(item: Data) -> bool:
-    return objects.is_a(item, "", "Secret")
-
-
-def _without_secrets(item: Data) -> Data:
-    """Annotations may hold a copy of the whole object."""
-    if not _is_secret(item):
-        return objects.body(item)
-    hidden = {
-        section: {key: _hidden(one) for key, one in content.items()} if isinstance(content, dict) else _hidden(content)
-        for section in _SECTIONS
-        if (content := item.get(section))
-    }
-    if notes := item["metadata"].get("annotations"):
-        shown = {key: _hidden(text) if "last-applied" in key else text for key, text in notes.items()}
-        hidden["metadata"] = item["metadata"] | {"annotations": shown}
-    return objects.body(item) | hidden
-
-
-def _secret_texts(items: list[Data]) -> Iterator[str]:
-    for value in walk([item.get(section) for item in items if _is_secret(item) for section in _SECTIONS]):
-        if value is not None and not isinstance(value, dict | list):
-            yield str(value)
-            with suppress(ValueError):
-                yield b64decode(str(value)).decode()
-
-
-def _masked(value: Any, secrets: set[str]) -> Any:
-    """Helm values, without those that end up in a Secret."""
-    if isinstance(value, dict):
-        return {key: _masked(inner, secrets) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_masked(inner, secrets) for inner in value]
-    text = str(value).strip()
-    is_secret = text in secrets or (len(text) >= _SHORTEST_PIECE and any(text in secret for secret in secrets))
-    return _hidden(value) if text and is_secret else value
 
 
 class _Snapshots:
@@ -87,20 +41,27 @@ class _Snapshots:
         plan = Planner(stack.settings, reader).whole()
         read, defaults = reader.take(plan)
         items = [item for part in plan.parts for item in part.manifest()]
-        secrets = set(_secret_texts(items))
+        sourced = [json.loads(text) for key, text in read if key.startswith("/Secret/")]
+        masker = secrets.Masker(secrets.held_by([*items, *sourced]), _hidden)
         things: Data = {
-            "Cluster": plan.cluster.described | {"engine": stack.settings.engine},
-            "Outputs": {key: value for key, value in plan.outputs.items() if key != "images"} | plan.variables,
+            "Cluster": masker.data(plan.cluster.described) | {"engine": stack.settings.engine},
+            "Outputs": {key: value for key, value in plan.outputs.items() if key not in ("images", "namespace")}
+            | masker.data(plan.variables),
         }
         sources: Data = {
-            f"Helm release {release}": {"values": _masked(values, secrets)} for release, values in defaults.items()
+            f"Helm release {release}": {"values": masker.data(values, are_values=True)}
+            for release, values in defaults.items()
         }
         for build in plan.builds:
-            things[f"Image {build.name}"], sources[f"Image {build.name}"] = {}, self._image(build)
+            image = self._image(build)
+            things[f"Image {build.name}"], sources[f"Image {build.name}"] = (
+                {},
+                image | {"args": masker.data(image["args"])},
+            )
         for part in plan.parts:
             if part.chart:
                 things[f"Helm release {part.chart.release}"] = {
-                    "values": _masked(part.chart.values, secrets),
+                    "values": masker.data(part.chart.values, are_values=True),
                     # Helm neither upgrades nor deletes these, so a move to or from templates/ matters.
                     "crds/": sorted(
                         one["metadata"]["name"] for one in filter(part.chart.is_in_crds, part.chart.rendered)
@@ -110,9 +71,9 @@ class _Snapshots:
                 things[f"Steps of {part.name}"] = steps
         named = set(objects.images(items))
         things |= {f"Preloaded {image}": {} for image in plan.images if image not in named}
-        planned = [(objects.key(item), json.dumps(_without_secrets(item))) for item in items]
+        planned = [(objects.key(item), json.dumps(masker.item(objects.body(item)))) for item in items]
         originals = [
-            (key, json.dumps(_without_secrets(json.loads(text))) if key.startswith("/Secret/") else text)
+            (key, text if "/CustomResourceDefinition/" in key else json.dumps(masker.item(json.loads(text))))
             for key, text in read
         ]
         return {"things": self._numbered(things, planned), "sources": self._numbered(sources, originals)}

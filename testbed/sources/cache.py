@@ -17,7 +17,7 @@ from testbed.core.data import digest
 from testbed.core.home import home
 
 UNUSED_DAYS = 14
-_FORMAT = 2
+_FORMAT = 3
 
 
 def file_digest(path: Path) -> str:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from testbed.clients import shell
-from testbed.core import objects
+from testbed.core import objects, secrets
 from testbed.core.data import Data, dig, digest
 from testbed.core.errors import Failure, Missing, Refusal
 from testbed.sources import cache, chart_files, manifests, randomness, releases
@@ -99,4 +99,10 @@ def render(
     except OSError as error:
         raise Refusal(f"Cannot read {error.filename}: {error.strerror}. Mend it, or list it in .helmignore.") from None
     key = ["helm", content, release, namespace, values, kubernetes, kinds]
-    return content, cache.memo(key, template, randomness.holds_secrets)
+    given = [json.dumps(one)[1:-1] for one in secrets.named_in(values)]
+
+    def is_private(items: list[Data]) -> bool:
+        text = json.dumps(items) if given else ""
+        return randomness.holds_secrets(items) or any(one in text or secrets.encoded(one) in text for one in given)
+
+    return content, cache.memo(key, template, is_private)

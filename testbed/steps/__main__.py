@@ -8,12 +8,14 @@ import sys
 import threading
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
+from testbed import clusters
 from testbed.clients.engine import Engine
 from testbed.core.errors import CANCELLED, Failure
-from testbed.environment.records import Environment
-from testbed.steps.claim import Claim
+from testbed.state.environment import Environment
+from testbed.steps.cluster import Claim
 from testbed.steps.context import Step
 from testbed.steps.task import Task
 
@@ -27,17 +29,13 @@ def _tie_children_to_us() -> None:
     )
 
 
-def _is_claimed(step: Step) -> bool:
-    return step.environment.read("claim").get("generation") == step.generation
-
-
 def _stop_when_unwanted(step: Step, marker: Path) -> None:
     """Pulumi waits for every running step, even after one has failed; and after SIGKILL it stops none."""
     environment = step.environment
-    program = environment.read("last-up").get("program")
-    while (
-        _is_claimed(step) and not environment.has("failure") and environment.read("last-up").get("program") == program
-    ):
+    program = environment.readable_record.last_up.program
+    while step.is_claimed and not (record := environment.readable_record).failure and record.last_up.program == program:
+        with suppress(OSError):
+            os.utime(environment.pulse)
         time.sleep(0.2)
     step.say(CANCELLED)
     marker.unlink(missing_ok=True)
@@ -45,13 +43,12 @@ def _stop_when_unwanted(step: Step, marker: Path) -> None:
 
 
 def _work(step: Step, tasks: list[Task]) -> None:
-    folder = step.environment.folder
-    marker = folder / "steps" / str(os.getpid())
+    marker = step.environment.pulse / str(os.getpid())
     if not isinstance(tasks[0], Claim):
-        if not _is_claimed(step):
+        if not step.is_claimed:
             raise Failure(CANCELLED)
         marker.touch()
-        os.environ["TMPDIR"] = str(folder / "steps")
+        os.environ["TMPDIR"] = str(marker.parent)
         threading.Thread(target=_stop_when_unwanted, args=(step, marker), daemon=True).start()
     try:
         for task in tasks:
@@ -66,10 +63,12 @@ def main() -> None:
     environment = Environment(order["stack"], order["cluster"], Path(order["home"]))
     os.environ["TESTBED_HOME"] = order["home"]
     os.environ["PATH"] = os.pathsep.join([str(environment.home / "bin"), os.environ["PATH"]])
-    step = Step(environment, Engine(**order["engine"]), order["generation"], order["timeout"], order["part"])
+    step = Step(
+        clusters.of(environment, Engine(**order["engine"])), order["generation"], order["timeout"], order["part"]
+    )
     try:
         # What was to be deleted from an earlier cluster has gone with it.
-        if sys.argv[1] != "delete" or _is_claimed(step):
+        if sys.argv[1] != "delete" or step.is_claimed:
             _work(step, [Task.decoded(task) for task in order["tasks"]])
     except Exception as error:
         step.fail(order["name"], str(error) if isinstance(error, Failure) else traceback.format_exc())

@@ -8,7 +8,7 @@ from testbed.clients.engine import csv_field
 from testbed.core.data import Data, digest
 from testbed.core.errors import Failure
 from testbed.core.images import IMAGE_CONTEXT, Build, placeholder, qualified_image
-from testbed.environment import images
+from testbed.images import engine_images
 from testbed.sources.mirror import Mirror
 from testbed.steps.context import Step
 from testbed.steps.task import Task
@@ -20,7 +20,7 @@ def _local_bases(step: Step, build: Build) -> dict[str, str]:
     if Mirror().offline:
         from testbed.sources.build_inputs import base_images
 
-        found = images.obtain(step.engine, [], optional=base_images(build))
+        found = engine_images.obtain(step.engine, [], optional=base_images(build))
         bases |= {name: image.name for name, image in found.items() if "@" in name}
     return bases
 
@@ -30,7 +30,7 @@ def _build(step: Step, build: Build, name: str) -> None:
     contexts = {one: IMAGE_CONTEXT + image for one, image in bases.items()} | build.contexts
     file = str(Path(build.context, build.dockerfile))
     flags = [f"--file={csv_field(file)}"] if engine.program == "podman" else [f"--file={file}", "--load"]
-    flags += [f"--tag={name}", f"--label={images.LABEL}={build.name}"]
+    flags += [f"--tag={name}", f"--label={engine_images.LABEL}={build.name}"]
     flags += [f"--build-arg={one}={value}" for one, value in build.args.items()]
     flags += [f"--build-context={one}={value}" for one, value in contexts.items()]
     flags += [f"--secret=id={one},env={variable}" for one, variable in build.secrets.items()]
@@ -58,14 +58,14 @@ class BuildImage(Task):
             return qualified_image(build.reference.replace(placeholder(build.name), f"id-{short_id}"))
 
         if build.source:
-            name, drafts = images.obtain(engine, [build.source])[build.source].name, []
+            name, drafts = engine_images.obtain(engine, [build.source])[build.source].name, []
         else:
             # It needs a name at once: Docker's containerd store cannot tag the ID that the builder reports.
-            drafts = [name := f"localhost/{images.DRAFT}:{digest(step.environment.cluster, build.name)}"]
+            drafts = [name := f"localhost/{engine_images.DRAFT}:{digest(step.environment.cluster, build.name)}"]
             _build(step, build, name)
-        listed = images.tags(engine, "" if build.source else f"{images.LABEL}={build.name}")
+        listed = engine_images.tags(engine, "" if build.source else f"{engine_images.LABEL}={build.name}")
         engine.run("tag", name, reference(listed[name]))
         earlier = [one for one, short_id in listed.items() if one == reference(short_id) != reference(listed[name])]
-        if unwanted := [*drafts, *earlier[images.KEPT_BUILDS - 1 :]]:
+        if unwanted := [*drafts, *earlier[engine_images.KEPT_BUILDS - 1 :]]:
             engine.run("rmi", *unwanted, check=False)  # one that is in use stays
         return f"id-{listed[name]}"

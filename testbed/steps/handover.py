@@ -10,7 +10,7 @@ from pathlib import Path
 
 from testbed.core import secrets
 from testbed.core.data import Data, digest
-from testbed.environment.records import Environment
+from testbed.state.environment import Environment
 from testbed.steps.context import Step
 from testbed.steps.task import Task
 

@@ -6,14 +6,15 @@ from typing import Protocol
 
 from testbed.core.errors import Failure, Refusal
 from testbed.core.images import node_image, qualified_image
+from testbed.core.pending import Pending
 from testbed.core.pods import Trouble
-from testbed.environment import images, intake, node_images, room
-from testbed.environment.image_server import ImageServer
-from testbed.environment.images import Image
-from testbed.environment.node_images import Node
+from testbed.images import engine_images, intake, node_images, room
+from testbed.images.engine_images import Image
+from testbed.images.node_images import Node
+from testbed.images.server import ImageServer
 from testbed.sources.mirror import Mirror
 from testbed.steps.context import Step
-from testbed.steps.task import Pending, Task
+from testbed.steps.task import Task
 
 # k3s pulls its own images, where kind's nodes come with theirs.
 _ON_EVERY_NODE = "docker.io/rancher/"
@@ -65,12 +66,12 @@ class _Served:
 
     def __init__(self, step: Step, server: ImageServer, named: dict[str, Image], on_demand: list[str]) -> None:
         self.step, self.server, store = step, server, server.store
-        self.takers = step.environment.read("claim").get("takers", step.nodes)
+        self.takers = step.environment.record.layout.takers
         intake.take_in(server, list(set(named.values())), step.say)
         self.manifests = {image: store.manifest(image) or "" for image in named.values()}
         for name, image in named.items():
             if "@" not in name:
-                store.serve(step.environment.cluster, name, self.manifests[image])
+                server.view.serve(name, self.manifests[image])
         for name in on_demand:
             store.keep_downloaded(qualified_image(name))
         self.hosts, self.upstreams = set(map(_host, [*named, *on_demand])), set(map(_host, on_demand))
@@ -106,12 +107,12 @@ def _deliver(step: Step, way: _Way, named: dict[str, Image]) -> None:
     copies, complaints, is_up = 0, "", False
 
     def made() -> None:
-        if not step.environment.has("cluster"):
+        if not step.environment.phase.has_cluster:
             raise Pending("it is starting")
 
     def held() -> None:
         nonlocal copies, complaints, is_up
-        is_up = bool(step.environment.read("cluster"))
+        is_up = step.environment.phase.has_cluster
         while True:
             try:
                 nodes = [way.survey(name) for name in step.nodes]
@@ -164,7 +165,7 @@ class Load(Task):
         # Older mirrors hold no image by digest.
         required = [name for name in self.images if "@" not in name]
         optional = sorted({*self.images, *self.optional} - set(required))
-        found = images.obtain(step.engine, required, optional)
+        found = engine_images.obtain(step.engine, required, optional)
         for name in (name for name in optional if name not in found):
             step.say(f"note: {name} cannot be had, so a pod that needs it will have to pull it.")
         return {

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from testbed.core import pods
 from testbed.core.data import Data, dig
 from testbed.core.objects import GPU, make
+from testbed.core.pending import Pending
 from testbed.core.pods import Trouble
 from testbed.core.status import condition, holds
-from testbed.steps.task import Pending, Task
+from testbed.steps.task import Task
 
 if TYPE_CHECKING:
     from testbed.steps.context import Step
@@ -104,7 +105,7 @@ class RealGpus(Task):
     namespace: str
 
     def run(self, step: "Step") -> None:
-        wanted = {name: len(cards) * self.slices for name, cards in step.environment.read("cluster")["gpus"].items()}
+        wanted = {name: len(cards) * self.slices for name, cards in step.environment.record.made.gpus.items()}
 
         def allocatable() -> None:
             found = {name: _gpus(node) for name, node in _real(step).items()}

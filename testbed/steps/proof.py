@@ -4,29 +4,27 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from testbed.core import objects, pods
+from testbed.core import labels, objects, pods
 from testbed.core.data import Data, dig, merged
 from testbed.core.errors import ApiError, Failure
+from testbed.core.pending import Pending, refusal
 from testbed.core.status import holds
-from testbed.steps.task import Pending, Task, refusal
+from testbed.steps.task import Task
 
 if TYPE_CHECKING:
     from testbed.steps.context import Step
 
-NAMESPACE = "testbed-system"
-_MARK = "testbed/proof"
 
-
-def _is_marked(step: "Step", live: Data) -> bool:
-    if step.environment.is_existing and not step.owns(live):  # another stack's proof may have the same name
-        return False
-    return _MARK in dig(live, "metadata.annotations", {}) or dig(live, "metadata.namespace") == NAMESPACE
+def _is_the_proofs(step: "Step", live: Data) -> bool:
+    return step.owns(live) and bool(labels.annotation(live, labels.PROOF))
 
 
 def _submit(step: "Step", item: Data) -> Data:
     try:
-        return step.kube.apply(step.own(merged(item, {"metadata": {"annotations": {_MARK: step.part}}})))
+        return step.kube.create(step.marked(merged(item, {"metadata": {"annotations": {labels.PROOF: step.part}}})))
     except ApiError as error:
+        if error.code == 409 and (live := step.kube.find(item)) and _is_the_proofs(step, live):
+            return live  # only the answer was lost
         raise Pending("", refusal(error)) from None
 
 
@@ -34,19 +32,15 @@ def _remove(step: "Step", made: list[Data]) -> None:
     """The garbage collector takes up to 30 s to learn of a new kind, so it is not waited for."""
     lines = step.wait("the API server", lambda: list(map(step.kube.lineage, step.kube.pods_of(made))))
     kinds = {(one["apiVersion"], one["kind"], dig(one, "metadata.namespace", "")) for line in lines for one in line}
-    going, deleted = made[::-1], set[str]()
-
-    def gone() -> None:
-        """One level at a time: a controller that has not yet seen its own object go makes the children again."""
-        for item in going:
-            step.kube.delete(item, at_once=True)
-            deleted.add(item["metadata"]["uid"])
-        heirs = [one for kind in kinds for one in step.kube.all(*kind, brief=True) if deleted & objects.owners(one)]
-        going[:] = [*filter(step.kube.remains, made), *heirs]
-        if going:
-            raise Pending(f"{', '.join(map(objects.title, going))} remains")
-
-    step.wait("the proof to be removed", gone, interval=0.05)
+    going, deleted = made, set[str]()
+    # One level at a time: a controller that has not yet seen its own object go makes the children again.
+    while going:
+        step.delete(going[::-1], at_once=True)
+        deleted |= {item["metadata"]["uid"] for item in going}
+        listed = step.wait(
+            "the API server", lambda: [one for kind in kinds for one in step.kube.all(*kind, brief=True)]
+        )
+        going = [one for one in listed if deleted & objects.owners(one) and one["metadata"]["uid"] not in deleted]
 
 
 def _latest_warning(step: "Step", namespace: str) -> str:
@@ -108,7 +102,7 @@ class Prove(Task):
     def _make_way(self, step: "Step") -> list[Data]:
         """Removes a failed proof, which was left for `diagnose`. Returns the objects to make."""
         found = step.wait("the API server", lambda: [(item, step.kube.find(item)) for item in self.objects])
-        shared = [item for item, live in found if live and not _is_marked(step, live)]
+        shared = [item for item, live in found if live and not _is_the_proofs(step, live)]
         if taken := [item for item in shared if not objects.is_a(item, "", "Namespace")]:
             raise Failure(f"{objects.title(taken[0])} exists, and is not the proof's. Wait for it to go, or rename it.")
         _remove(step, [live for item, live in found if live and item not in shared])

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 
 from testbed.core import objects, pods, status
 from testbed.core.data import Data, dig
+from testbed.core.pending import Pending
 from testbed.core.pods import Trouble
-from testbed.steps.task import Pending, Task
+from testbed.steps.task import Task
 
 if TYPE_CHECKING:
+    from testbed.state.records import Entry
     from testbed.steps.context import Step
 
 
@@ -31,7 +33,7 @@ def _without_pods(workload: Data, own: list[Data]) -> str | None:
     return f"{ready} of {wanted} pods are ready" if ready < wanted else None
 
 
-def _wait_for(step: "Step", what: str, entries: dict[str, Data]) -> None:
+def _wait_for(step: "Step", what: str, entries: dict[str, "Entry"]) -> None:
     def current() -> None:
         found = step.live(entries)
         workloads = {key: item for key, item in found.items() if objects.is_workload(item)}
@@ -44,15 +46,15 @@ def _wait_for(step: "Step", what: str, entries: dict[str, Data]) -> None:
             item, own = found.get(key, {}), owned.get(key, [])
             for pod in own if dig(item, "status.observedGeneration") and not status.is_outdated(item) else []:
                 if _is_stranded(item, pod) and not dig(pod, "metadata.deletionTimestamp"):
-                    step.kube.delete(pod)
-            is_idle = entry.get("runs") and dig(item, "spec.replicas") == 0
+                    step.delete([pod])
+            is_idle = entry.runs_pods and dig(item, "spec.replicas") == 0
             reason = (
                 "it is scaled to zero"
                 if is_idle
                 else status.shortfall(item) or ((own or key in workloads) and _without_pods(item, own))
             )
-            if reason and (item or not entry.get("passing")):
-                late[key] = f"{objects.title(objects.named_by(key, entry['apiVersion']))}: {reason}"
+            if reason and (item or not entry.may_vanish):
+                late[key] = f"{objects.title(objects.named_by(key, entry.api_version))}: {reason}"
         if late:
             reason = "; ".join(late.values())
             trouble = pods.worst(step.kube.logs, [pod for key in late for pod in owned.get(key, [])])
@@ -70,8 +72,8 @@ class Current(Task):
     """Wait until the part's workloads and custom resources are as they are now declared."""
 
     def run(self, step: "Step") -> None:
-        held = step.holding.watched | step.holding.objects
-        named = {key: objects.named_by(key, entry["apiVersion"]) for key, entry in held.items()}
+        held = step.inventory.watched | step.inventory.objects
+        named = {key: objects.named_by(key, entry.api_version) for key, entry in held.items()}
         judged = {key: held[key] for key, item in named.items() if objects.is_workload(item) or objects.is_custom(item)}
         _wait_for(step, "it to be ready", judged)
 
@@ -86,10 +88,7 @@ class Rollout(Task):
     def run(self, step: "Step") -> None:
         pairs = [workload.split("/") for workload in self.workloads]
         named = [objects.make("apps/v1", kind, name, self.namespace) for kind, name in pairs]
-        entries = {objects.key(item): {"apiVersion": "apps/v1", "runs": True} for item in named}
-        step.holding.watched |= entries
-        step.holding.save()
-        _wait_for(step, f"the workloads in {self.namespace}", entries)
+        _wait_for(step, f"the workloads in {self.namespace}", step.watch(named))
 
 
 @dataclass(frozen=True)
@@ -136,6 +135,6 @@ class ReleaseLease(Task):
                     return
                 if any(dig(one, "state.running") for one in pods.statuses(pod)):
                     raise Pending(f"{holder} is stopping")
-                step.kube.delete(lease)
+                step.kube.delete(lease)  # it names a pod of ours that has gone
 
         step.wait("the old leader to go", released)

@@ -24,6 +24,7 @@ _BUILT_IN = {
 _IMMUTABLE = {
     "Deployment": "spec.selector",
     "Job": "spec.template",
+    "StatefulSet": "spec.volumeClaimTemplates",
     "Pod": "spec.containers",
     "PersistentVolumeClaim": "spec.storageClassName",
 }
@@ -86,7 +87,9 @@ class ApiServer:
 
     def create(self, item, manager="kubectl-create"):
         with self.lock:
-            return self._reconciled(self._store({}, fields.updated({}, deepcopy(item), manager)))
+            item = deepcopy(item)
+            item["metadata"].pop("uid", None)
+            return self._reconciled(self._store({}, fields.updated({}, item, manager)))
 
     def find(self, item):
         return self.objects.get(_key(item))
@@ -169,6 +172,8 @@ class ApiServer:
             raise Refused(500, f".stringData.{field}: expected string, got &value.valueUnstructured{{Value:{value}}}")
         if dig(new, "spec.replicas", 0) < 0:
             raise Refused(422, f'{kind} "{name}" is invalid: spec.replicas: must be greater than or equal to 0')
+        if not old and "uid" in metadata:
+            raise Refused(409, "uid mismatch: the provided object specified a UID, and no existing object was found")
         if not old and _key(new) in self.objects:
             raise Refused(409, f'{kind} "{name}" already exists')
         if old and any(metadata.get(one, old["metadata"][one]) != old["metadata"][one] for one in _PRECONDITIONS):

@@ -70,4 +70,10 @@ def jobs(api):
             job["status"] = {"conditions": [{"type": verdict, "status": "True", "message": "backoff limit"}]}
 
 
-ALL = [kubelet, deployments, jobs]
+def stateful_sets(api):
+    """They have no pods here."""
+    for one in api.all("StatefulSet"):
+        one["status"] = {"observedGeneration": one["metadata"]["generation"]}
+
+
+ALL = [kubelet, deployments, jobs, stateful_sets]

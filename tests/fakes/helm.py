@@ -7,6 +7,7 @@ from copy import deepcopy
 
 import yaml
 
+from testbed.clients.helm import post_render
 from testbed.core import objects
 from testbed.core.data import dig, merged
 from testbed.core.errors import Failure
@@ -47,6 +48,12 @@ class Helm:
                 )
             items = [one for one in self.charts[words[1]] if not (objects.hooks(one) and "--no-hooks" in flags)]
             labels = dict([flags["--labels"].split("=")]) if "--labels" in flags else {}
+            plain = yaml.safe_dump_all(one for one in items if not objects.hooks(one))
+            manifest = post_render(plain.encode(), env) if "--post-renderer" in flags else plain
+            hooks = list(filter(objects.hooks, items))
+            if "--dry-run" in flags:
+                return json.dumps({"manifest": manifest, "hooks": [{"manifest": json.dumps(one)} for one in hooks]})
+            items = [*_parsed(manifest), *hooks]
             return self.upgrade(words[0], flags["--namespace"], items, labels)
         except Refused as error:
             raise Failure(f"`helm {verb}` failed with status 1:\n  {error}") from None
@@ -108,7 +115,7 @@ class Helm:
 
     def uninstall(self, name, namespace, with_hooks=True, keep_history=False):
         if not (revisions := self._revisions(name, namespace)):
-            return
+            raise Refused(404, "release: not found")
         record = _record(revisions[-1])
         hooks = [json.loads(one["manifest"]) for one in record["hooks"] if with_hooks]
         self._run_hooks(hooks, "pre-delete")

@@ -107,7 +107,7 @@ def test_the_gpu_patches_reach_every_job(install, hardware):
 def test_no_runtime_class_is_named_in_a_cluster_that_is_not_ours():
     settings = Settings.model_validate({"hardware": "gpu"}).model_copy(update={"cluster": "existing"})
     for workload in ("trainer", "none"):
-        site = Site(settings, Upstream(), catalog.scheduler(settings), catalog.workload(workload))
+        site = Site(settings, Upstream(), catalog.scheduler(settings), catalog.workload(workload), "testbed-id")
         items = [item for one in [*site.workload.parts(site), *site.workload.runtimes(site)] for item in one.manifest()]
         assert objects.GPU in str(items) and "runtimeClassName" not in str(items)
 

@@ -8,7 +8,7 @@ import yaml
 from testbed import __version__
 from testbed.cli.progress import chart
 from testbed.core import objects
-from testbed.environment.timeline import Span
+from testbed.lifecycle.timeline import Span
 from tests.support.files import stack, write
 
 INFO = {"ServerVersion": "26", "MemTotal": 1 << 30, "DefaultRuntime": "runc", "DockerRootDir": "/absent"}

@@ -23,7 +23,7 @@ from testbed.components import Addon, Cluster, GpuOperator, Images, Runtimes, Sc
 from testbed.config import settings, stacks
 from testbed.core import secrets
 from testbed.core.objects import make
-from testbed.environment.records import Environment
+from testbed.state.environment import Environment
 from tests.fakes.engine import FakeEngine
 from tests.fakes.monitor import preview
 from tests.support.files import ROOT, write

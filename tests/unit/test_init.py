@@ -10,8 +10,8 @@ from testbed.cli import JOBS, app
 from testbed.config.stacks import Stack
 from testbed.core import objects
 from testbed.core.errors import Refusal
-from testbed.review import starter
 from testbed.review.planning import plan_of
+from testbed.scaffold import starter
 from tests.support.files import commit, write
 
 KIND = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from testbed.core.errors import Failure
-from testbed.core.lender import Lender, ask
+from testbed.lifecycle.lender import Lender, ask
 
 
 def lender(events, error=None):

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from testbed.clusters import boot, k3d, ports, proxy
 from testbed.config.settings import Settings
 from testbed.core.blueprint import Blueprint
 from testbed.core.errors import Failure, Refusal
-from testbed.environment import doctor
-from testbed.environment.drivers import boot, k3d, ports, proxy
-from testbed.environment.records import Environment
+from testbed.lifecycle import doctor
+from testbed.state.environment import Environment
 
 DOCKER = {
     "ServerVersion": "29",
@@ -84,7 +84,7 @@ def test_k3ds_nodes_get_the_proxy_and_its_password_is_in_no_argument_or_file(mon
     monkeypatch.setenv("HTTPS_PROXY", url)
     monkeypatch.setattr(k3d.shell, "run", lambda *command, **options: calls.append((command, options)) or "")
     (environment := Environment("s", "c", tmp_path)).folder.mkdir(parents=True)
-    k3d.create(environment, Engine(), Blueprint("k3d"), {})
+    k3d.K3d(environment, Engine())._boot(Blueprint("k3d"), {})
     command, options = calls[0]
     assert "word" not in str(command) + options["stdin"] and not Path(options["env"]["TMPDIR"]).exists()
     expanded = yaml.safe_load(string.Template(options["stdin"]).substitute(options["env"]))

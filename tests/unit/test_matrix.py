@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from testbed.ci.matrix import rows
+from testbed.ci.needs import Needs
+from testbed.ci.suites import Suites
 from testbed.config.stacks import Stack
 from testbed.core.errors import Refusal
-from testbed.review.matrix import rows
-from testbed.review.needs import Needs
-from testbed.review.suites import Suites
 from tests.support.files import ROOT, commit, git, write
 
 TRAINER = Suites.read(ROOT / "suites/trainer.yaml")

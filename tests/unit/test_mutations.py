@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from testbed.config.stacks import Stack
 from testbed.core import objects
 from testbed.core.errors import Refusal
+from testbed.objects import apply
 from testbed.review import render
 from testbed.review.planning import plan_of
-from testbed.steps import converge
 from tests.support.files import stack, write
 from tests.support.projects import chart, config_map, crd, deployment
 
@@ -100,7 +100,7 @@ def attempt(name, files, assignments=()):
     with TemporaryDirectory() as folder:
         plan = plan_of(Stack.fresh(name, assignments, write(Path(folder), files)))
     for part in plan.parts:
-        converge.digests(part.manifest())
+        apply.digests(part.manifest())
     return "".join(render.stream(plan))
 
 

@@ -60,3 +60,20 @@ def test_a_secrets_values_are_known_as_written_and_decoded():
     secret = make("v1", "Secret", "a", data={"a": secrets.encoded("first\n"), "b": "!"}, stringData={"c": 123456})
     namesake = make("example.com/v1", "Secret", "a", stringData={"c": "public"})
     assert secrets.held_by([secret, namesake]) == {secrets.encoded("first\n"), "first", "!", "123456"}
+
+
+def test_each_line_of_a_secret_of_several_is_struck():
+    masker = secrets.Masker(["-----BEGIN KEY-----\nfirst-line\nsecond-line\n"])
+    assert masker.text("app: second-line") == "app: [secret]"
+
+
+def test_data_is_masked_wherever_a_kind_keeps_its_variables():
+    container = {"name": "job", "image": "postgres:16", "env": [{"name": "DB_PASSWORD", "value": "hunter22"}]}
+    nightly = make("batch/v1", "CronJob", "postgres", spec={"jobTemplate": {"containers": [container]}})
+    copy = make("v1", "ConfigMap", "copy", data={"note": "it is hunter22", "url": "db://me:other@db/x"})
+    masker = secrets.Masker(secrets.within_reach([nightly]) | {"postgres"})
+
+    masked = json.dumps([masker.item(nightly), masker.item(copy)])
+
+    assert "hunter22" not in masked and "other" not in masked
+    assert '"name": "postgres"' in masked and "postgres:16" in masked

@@ -8,8 +8,8 @@ from testbed.config import stacks
 from testbed.config.stacks import Stack
 from testbed.core import yamlfile
 from testbed.core.errors import Refusal
-from testbed.environment import instance
-from testbed.environment.records import Environment
+from testbed.state import instance
+from testbed.state.environment import Environment
 
 CLEAN = "config:\n  testbed:hardware: sim\n  testbed:fakeNodes: 3\n  testbed:kubernetes: 1.34.3\n"
 
@@ -118,10 +118,9 @@ def test_every_shipped_stack_is_valid():
     assert len([Stack.fresh(name).settings for name in stacks.files()]) >= 15
 
 
-def test_an_instance_remembers_its_base_and_overrides():
-    Environment.named("pr 7").write(
-        "instance", instance.described(instance.find("sim-kai", "pr 7", ["gpus=4", "workers=1"]))
-    )
+def test_an_instance_remembers_its_base_and_overrides(monkeypatch):
+    monkeypatch.setenv(instance.VARIABLE, "{}")
+    instance.remember(instance.find("sim-kai", "pr 7", ["gpus=4", "workers=1"]))
     again = instance.find(Environment.named("pr 7").stack).settings
     assert (again.scheduler, again.gpus, again.workers) == ("kai", 4, 1)
     assert instance.find("pr 7", None, ["gpus="]).settings.gpus is None

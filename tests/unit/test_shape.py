@@ -2,24 +2,35 @@
 
 import json
 import textwrap
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import tomlkit
 import yaml
 
+from testbed import clusters
 from testbed.catalog import kind as kind_catalog
 from testbed.catalog.planner import Planner
+from testbed.clusters import k3d, kind
 from testbed.config.settings import Settings
 from testbed.core.errors import Refusal
-from testbed.environment import drivers
-from testbed.environment.drivers import k3d, kind
 from testbed.sources.mirror import Mirror
 from testbed.sources.reader import Reader
+from testbed.state.environment import Environment
+from testbed.state.records import Layout
 
 HEAD = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"
 ENGINE = SimpleNamespace(memory_mib=lambda: 8192)
 CRI = "io.containerd.grpc.v1.cri"
+
+
+def host_images(shape):
+    return clusters.driver(shape.driver).images(shape)
+
+
+def layout(shape):
+    return clusters.driver(shape.driver)(Environment("s", "c", Path())).layout(shape)
 
 
 def planner(**settings):
@@ -126,7 +137,7 @@ def test_what_is_ours_is_overridden_and_said(shaped):
           extraMounts: [{hostPath: /dev/null, containerPath: /var/run/nvidia-container-devices/all}]
           kubeadmConfigPatches: ["{kind: InitConfiguration, nodeRegistration: {name: boss}}"]
         """
-    assert drivers.host_images(shaped(text).shape) == ["kindest/node:v1.32.0"]
+    assert host_images(shaped(text).shape) == ["kindest/node:v1.32.0"]
     planned = shaped(text, kubernetes="1.34.3", hardware="gpu")
     planned.cluster()
     made = kind.config("c", ENGINE, planned.shape, {"c-control-plane": [0]})
@@ -146,7 +157,7 @@ def test_a_patch_that_kind_skips_is_named(shaped):
 
 def test_the_nodes_that_take_pods_are_the_hosts(shaped):
     def hosts(text):
-        return drivers.layout(shaped(text, hardware="sim").shape, "c")["hosts"]
+        return layout(shaped(text, hardware="sim").shape).hosts
 
     assert hosts("nodes: [{role: worker}, {role: control-plane}, {role: worker}]") == ["c-worker", "c-worker2"]
     assert hosts("nodes: [{}, {}]") == ["c-control-plane", "c-control-plane2"]
@@ -169,7 +180,7 @@ def test_several_control_planes_hold_elections(shaped):
     assert not [word for word in ("leader-elect", "fsync") if word in str(planned.shape.config)]
     assert "HurryDns" not in tasks(planned)
     assert kind.containers("c", planned.shape)[-2:] == ["c-worker", "c-external-load-balancer"]
-    assert "envoy" in drivers.host_images(planned.shape)[-1]
+    assert "envoy" in host_images(planned.shape)[-1]
 
 
 def test_a_cluster_may_lack_a_network_plugin_or_dns(shaped):
@@ -278,8 +289,8 @@ def test_k3d_keeps_the_tests_off_its_server_as_kind_does():
 
 def test_an_existing_cluster_has_nothing_of_ours_but_a_namespace():
     planned = planner(cluster="existing", context="theirs", hardware="gpu")
-    assert not planned.shape.real_gpus and drivers.host_images(planned.shape) == []
-    assert drivers.layout(planned.shape, "c") == {"driver": "existing", "nodes": [], "hosts": [], "takers": []}
+    assert not planned.shape.real_gpus and host_images(planned.shape) == []
+    assert layout(planned.shape) == Layout()
     assert tasks(planned) == planned.gpu_operator(planned.settings) == []
     assert [item["kind"] for part in planned.parts for item in part.objects] == ["Namespace"]
     assert not any(part.images for part in planned.parts)

@@ -10,9 +10,10 @@ import pytest
 
 from testbed.core.errors import Refusal
 from testbed.core.images import node_image, tagged_image
-from testbed.environment import intake, room
-from testbed.environment.images import Image
-from testbed.environment.store import Store
+from testbed.images import intake, room
+from testbed.images.engine_images import Image
+from testbed.images.store import Store
+from testbed.images.view import View
 
 NAME, LAYERS = "docker.io/library/app:1", [b"base" * 10**6, b"edit", b"edit"]
 
@@ -59,6 +60,10 @@ def age(store, days):
         os.utime(path, (then := path.stat().st_mtime - days * 86400, then))
 
 
+def view(store, cluster):
+    return View(store, store.views / cluster)
+
+
 @pytest.fixture
 def store(home):
     return Store(home)
@@ -96,8 +101,9 @@ def test_a_tag_that_moved_while_it_was_saved_is_not_taken_for_the_image(store):
 def test_one_name_is_another_image_in_each_environment(store):
     manifests = {"tb-a": fill(store, saved("docker")), "tb-b": fill(store, saved("docker", [b"b"]), image([b"b"]))}
     for cluster, manifest in manifests.items():
-        store.serve(cluster, NAME, manifest)
-    assert {cluster: store.served(cluster, NAME) for cluster in manifests} == manifests
+        view(store, cluster).serve(NAME, manifest)
+    assert {cluster: view(store, cluster).served(NAME) for cluster in manifests} == manifests
+    assert [digest(b"b")[7:] in str(list(view(store, one).root.rglob("*"))) for one in manifests] == [False, True]
 
 
 @pytest.mark.parametrize(("days", "most", "stays"), [(13, 10**9, True), (15, 10**9, False), (1, 10**6, False)])
@@ -113,11 +119,12 @@ def test_the_store_is_bounded_by_age_and_by_size(store, days, most, stays):
 
 
 def test_a_live_environment_keeps_its_manifests_and_one_that_is_gone_keeps_nothing(store, home):
-    store.serve("tb-a", NAME, manifest := fill(store, saved("docker")))
+    view(store, "tb-a").serve(NAME, manifest := fill(store, saved("docker")))
     (folder := home / "environments/tb-a").mkdir(parents=True)
     age(store, 15)
     store.prune()
-    assert store.served("tb-a", NAME) == manifest
+    assert view(store, "tb-a").served(NAME) == manifest
+    assert max(path.stat().st_size for path in store.root.rglob("data")) < len(LAYERS[0])
     folder.rmdir()
     store.prune()
     assert [path.name for path in store.root.rglob("*") if path.is_file()] == ["lock"]

@@ -76,8 +76,8 @@ def _proof(site: Site) -> Prove:
     spec = {"roleName": "proof", "replicas": 1, "podSpec": proof.pod_spec(site, then="sleep 3600")}
     clique = {"name": "proof", "labels": site.scheduler.labels, "spec": spec}
     template = {"replicas": 1, "template": {"cliques": [clique]}}
-    workload = objects.make("grove.io/v1alpha1", "PodCliqueSet", "proof", proof.NAMESPACE, spec=template)
-    return Prove([workload], proof.NAMESPACE, site.scheduler.name, phase="Running")
+    workload = objects.make("grove.io/v1alpha1", "PodCliqueSet", "proof", site.namespace, spec=template)
+    return Prove([workload], site.namespace, site.scheduler.name, phase="Running")
 
 
 def parts(site: Site) -> list[Part]:

@@ -26,7 +26,7 @@ def _proof(site: Site) -> Prove:
     }
     env = [{"name": name, "value": value} for name, value in request.items()]
     client = {"name": "proof", "image": pins.PROOF_IMAGE, "command": ["sh", "-c", _ASK], "env": env}
-    return Prove([proof.pod(site, {"containers": [client]})], proof.NAMESPACE, site.scheduler.name)
+    return Prove([proof.pod(site, {"containers": [client]})], site.namespace, site.scheduler.name)
 
 
 def parts(site: Site) -> list[Part]:

@@ -8,7 +8,7 @@ from testbed.steps.proof import Prove
 
 def parts(site: Site) -> list[Part]:
     pod = proof.pod(site, proof.pod_spec(site))
-    return [Part("proof", site.earlier, ready=[Prove([pod], proof.NAMESPACE, site.scheduler.name)])]
+    return [Part("proof", site.earlier, ready=[Prove([pod], site.namespace, site.scheduler.name)])]
 
 
 WORKLOAD = Workload(parts)

@@ -82,10 +82,10 @@ def _proof(site: Site) -> list[Data]:
     labels = {"trainer.kubeflow.org/trainjob-ancestor-step": "trainer"}
     job = {"name": "node", "template": {"metadata": {"labels": labels}, "spec": {"backoffLimit": 0, "template": pod}}}
     spec = {"mlPolicy": {"numNodes": 1}, "template": {"spec": {"replicatedJobs": [job]}}}
-    runtime = objects.make(runtimes.API, "TrainingRuntime", "proof", proof.NAMESPACE, spec=spec)
+    runtime = objects.make(runtimes.API, "TrainingRuntime", "proof", site.namespace, spec=spec)
     runtime_patches.apply(site, runtime)
     reference = {"runtimeRef": {"kind": "TrainingRuntime", "name": "proof"}}
-    return [runtime, objects.make(runtimes.API, "TrainJob", "proof", proof.NAMESPACE, spec=reference)]
+    return [runtime, objects.make(runtimes.API, "TrainJob", "proof", site.namespace, spec=reference)]
 
 
 def parts(site: Site) -> list[Part]:
@@ -99,7 +99,7 @@ def parts(site: Site) -> list[Part]:
     # An old controller may stop before the new one is ready, or after it.
     release = ReleaseLease(NAMESPACE, "trainer.kubeflow.org")
     trainer.ready = [release, *trainer.ready, release] if site.settings.is_tuned else trainer.ready
-    prove = Prove(_proof(site), proof.NAMESPACE, site.scheduler.name)
+    prove = Prove(_proof(site), site.namespace, site.scheduler.name)
     return [trainer, Part("proof", [*site.earlier, "trainer"], ready=[prove])]
 
 

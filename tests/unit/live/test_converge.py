@@ -4,7 +4,7 @@ import pytest
 
 from testbed.core.errors import Failure
 from testbed.core.objects import make
-from testbed.environment import last_up
+from testbed.lifecycle import last_up
 from testbed.steps.install import Install
 from tests.unit.live.world import (
     TIMEOUT,
@@ -14,6 +14,7 @@ from tests.unit.live.world import (
     job,
     names,
     namespace,
+    stateful_set,
     uid,
     webhook,
     widget,
@@ -23,7 +24,7 @@ from tests.unit.live.world import (
 def test_objects_in_the_worst_order_are_made_in_the_right_one(world, api):
     account = make("v1", "ServiceAccount", "robot", "shop")
     world.up(web=[widget(), webhook("widgets"), deployment(), config(place="shop"), account, crd(), namespace("shop")])
-    kinds = [name.partition("/")[0] for _, name in api.writes]
+    kinds = [name.partition("/")[0] for method, name in api.writes if method == "POST"]
     assert set(kinds[:2]) == {"Namespace", "CustomResourceDefinition"}
     assert kinds[2:] == ["ServiceAccount", "ConfigMap", "Deployment", "ValidatingWebhookConfiguration", "Widget"]
 
@@ -121,7 +122,7 @@ def test_a_secret_that_its_controller_fills_in_restarts_nothing(world, api):
     items[1]["spec"]["template"]["spec"]["volumes"] = [{"name": "tls", "secret": {"secretName": "certificate"}}]
     world.run(Install(items, None))
     api.edit("Secret", "certificate", {"data": {"tls.crt": "Y2VydA=="}}, "manager")
-    last_up.note_success(world.environment, world.engine, [])
+    last_up.note_success(world.cluster, [])
     before = names(api.all("Pod"))
     world.up(web=items)
     assert names(api.all("Pod")) == before
@@ -150,3 +151,12 @@ def test_a_job_that_the_user_made_first_is_not_replaced(world, api):
     with pytest.raises(Failure, match="Job default/migrate"):
         world.up(web=[job()])
     assert uid(api.get("Job", "migrate")) == theirs
+
+
+def test_a_stateful_set_is_not_replaced_if_its_claims_would_go_with_it(world, api):
+    policy = {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}
+    world.up(web=[stateful_set("1Gi", **policy)])
+    before = uid(api.get("StatefulSet", "db"))
+    with pytest.raises(Failure, match="replacing it would lose what it holds"):
+        world.up(web=[stateful_set("2Gi", **policy)])
+    assert uid(api.get("StatefulSet", "db")) == before

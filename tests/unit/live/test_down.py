@@ -7,11 +7,12 @@ import sys
 
 import pytest
 
+from testbed import clusters
+from testbed.clusters import guard
 from testbed.core.errors import Failure, Refusal
-from testbed.environment import guard, last_up, lease
-from testbed.environment.down import tear_down
-from testbed.environment.existing.belongings import Belongings
-from testbed.environment.records import Environment
+from testbed.lifecycle import last_up
+from testbed.lifecycle.down import tear_down
+from testbed.state.environment import Environment
 from tests.fakes.api import Refused
 from tests.unit.live.world import recorded
 
@@ -19,7 +20,7 @@ from tests.unit.live.world import recorded
 @pytest.fixture
 def environment(engine):
     made = recorded("dev", engine)
-    lease.renew(made, made.engine(), 3600)
+    clusters.of(made).renew(3600)
     return made
 
 
@@ -38,7 +39,7 @@ def test_all_of_the_cluster_goes_and_nothing_with_a_like_name(engine, environmen
     for name, text in [("kubeconfig1", cluster), ("kubeconfig2", "production")]:
         (tmp_path / name).write_text(text)
 
-    tear_down(environment, keep_stack=False)
+    tear_down(environment, keep_stack=False, say=print)
     assert engine.names() == theirs
     assert not environment.folder.exists()
     assert [path.name for path in tmp_path.glob("kubeconfig*")] == ["kubeconfig2"]
@@ -50,26 +51,26 @@ def test_no_record_that_is_broken_newer_or_lost_keeps_a_cluster_alive(engine, en
         (environment.folder / f"{name}.json").write_text(text or "")
     if text is None:
         shutil.rmtree(environment.folder)
-    tear_down(environment, keep_stack=False)
+    tear_down(environment, keep_stack=False, say=print)
     assert engine.names() == set()
 
 
 def test_a_state_that_pulumi_could_not_read_goes_too(environment, home):
     (state := home / "state/.pulumi/stacks/testbed/dev.json").parent.mkdir(parents=True)
     state.write_text("{")
-    tear_down(environment, keep_stack=False)
+    tear_down(environment, keep_stack=False, say=print)
     assert not state.exists()
 
 
 def test_a_silent_engine_is_a_failure_and_the_records_stay_for_another_try(engine, environment):
     engine.halt()
     with pytest.raises(Failure, match="docker does not answer"):
-        tear_down(environment, keep_stack=False)
-    assert environment.has("engine")
+        tear_down(environment, keep_stack=False, say=print)
+    assert (environment.folder / "engine.json").exists()
 
 
 def test_the_former_guard_of_a_component_that_moved_leaves_its_cluster_alone(engine, environment):
-    last_up.note_start(environment, last_up.Tokens("first", "first"), {}, "the new urn")
+    last_up.note_start(clusters.of(environment), "id", last_up.Tokens("first", "first"), "the new urn")
     for owner, remains in [("the old urn", True), ("the new urn", False)]:
         variables = guard.variables(environment, environment.engine()) | {"GUARD_OWNER": owner}
         subprocess.run(["/bin/sh", "-c", guard.SCRIPT], env=os.environ | variables, check=True)
@@ -92,14 +93,14 @@ def test_a_cluster_that_has_our_name_and_no_lease_is_left_alone(engine):
     environment = Environment.named("dev")
     node = engine.add_node(environment.cluster)
     with pytest.raises(Refusal, match="testbed did not make the cluster"):
-        tear_down(environment, keep_stack=False)
+        tear_down(environment, keep_stack=False, say=print)
     assert engine.names() == {node}
 
 
 def test_a_cluster_that_another_home_holds_is_left_alone(engine, environment, tmp_path):
     before = engine.names()
     with pytest.raises(Refusal, match="belongs to"):
-        tear_down(Environment("dev", environment.cluster, tmp_path / "another home"), keep_stack=False)
+        tear_down(Environment("dev", environment.cluster, tmp_path / "another home"), keep_stack=False, say=print)
     assert engine.names() == before
 
 
@@ -112,7 +113,7 @@ def test_an_empty_name_does_not_mean_the_stack_itself(engine, environment):
 
 
 @pytest.mark.parametrize("path", ["/deployments", "/apis/apps/v1"])
-def test_a_kind_that_cannot_be_listed_is_not_taken_for_an_empty_one(world, api, monkeypatch, path):
+def test_a_kind_that_cannot_be_listed_is_not_taken_for_an_empty_one(guest, api, monkeypatch, path):
     def busy(method, url, *rest, answer=api.answer):
         if url.endswith(path):
             raise Refused(429, "Too many requests")
@@ -120,16 +121,16 @@ def test_a_kind_that_cannot_be_listed_is_not_taken_for_an_empty_one(world, api, 
 
     monkeypatch.setattr(api, "answer", busy)
     with pytest.raises(Failure, match="Too many requests"):
-        Belongings(world.environment, world.environment.kube()).now()
+        guest.cluster.belongings()
 
 
 def test_a_renewal_calls_off_the_watchdog_of_a_kept_run(environment):
     (kept := environment.folder / "kept").write_text("1")
-    lease.renew(environment, environment.engine(), 3600)
+    clusters.of(environment).renew(3600)
     assert not kept.exists()
 
 
 def test_the_folder_of_a_command_that_was_killed_as_it_made_a_stack_goes(environment, home):
     (home / "runs/init-abcd1234/stacks").mkdir(parents=True)
-    tear_down(environment, keep_stack=False)
+    tear_down(environment, keep_stack=False, say=print)
     assert list(home.glob("runs/*")) == []

@@ -4,7 +4,8 @@ from copy import deepcopy
 
 import pytest
 
-from testbed.environment import lease, status
+from testbed.lifecycle import status
+from testbed.state import lease
 from tests.unit.live.world import config, deployment, webhook
 
 ITEMS = [config(colour="red", size="big"), deployment(replicas=1), webhook("secrets")]
@@ -59,7 +60,7 @@ def test_what_others_own_is_no_drift_and_outlasts_a_mending(world, api):
     world.up(web=ITEMS)
     mended = api.get("Deployment", "web")
     assert mended["spec"]["template"]["spec"]["containers"] == [MAIN]
-    assert (mended["spec"]["replicas"], mended["metadata"]["labels"]) == (2, {"mine": "yes"})
+    assert (mended["spec"]["replicas"], mended["metadata"]["labels"]["mine"]) == (2, "yes")
     assert api.get("ValidatingWebhookConfiguration", "check")["webhooks"] == [hook]
 
 
@@ -85,7 +86,7 @@ def health(world):
 
 def test_status_judges_each_part_and_changes_nothing(world, api):
     world.up(edited=[config()], sick=[deployment()], well=[config("other")])
-    lease.renew(world.environment, world.engine, 3600)
+    world.cluster.renew(3600)
     assert health(world) == (True, dict.fromkeys(["cluster", "edited", "sick", "well"], "healthy"))
     assert status.of(world.environment).expires == lease.find(world.engine)[0].expires
 

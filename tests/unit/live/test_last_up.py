@@ -3,8 +3,8 @@
 import pytest
 
 from testbed.core.errors import Failure
-from testbed.environment import last_up
-from tests.unit.live.world import IDENTITY, config
+from testbed.lifecycle import last_up
+from tests.unit.live.world import IDENTITY, as_format_1, config
 
 
 @pytest.fixture(autouse=True)
@@ -19,12 +19,12 @@ def test_an_untouched_environment_repeats_nothing(world):
 DOUBTS = {
     "a stopped node": lambda world, api, engine: engine.set_state(world.node, "exited"),
     "a paused node": lambda world, api, engine: engine.set_state(world.node, "paused"),
-    "a restarted node": lambda world, *_: [world.engine.run(verb, world.node) for verb in ("stop", "start")],
+    "a restarted node": lambda world, *_: [world.cluster.engine.run(verb, world.node) for verb in ("stop", "start")],
     "a silent API server": lambda world, api, engine: setattr(api, "is_down", True),
     "a deleted object": lambda world, api, engine: api.delete("ConfigMap", "settings"),
     "a lost kubeconfig": lambda world, *_: world.environment.kubeconfig.unlink(),
-    "a lost record": lambda world, *_: world.environment.forget("last-up"),
-    "a killed up": lambda world, *_: last_up.note_start(world.environment, world.examine(), IDENTITY, "its urn"),
+    "an older format": lambda world, *_: as_format_1(world, {}),
+    "a killed up": lambda world, *_: world.start("web"),
 }
 
 
@@ -48,14 +48,14 @@ def test_another_scheduler_makes_a_new_cluster_and_says_so(world):
 
 
 def test_a_cluster_that_is_gone_is_made_anew(world):
-    world.engine.run("rm", "-fv", world.node)
+    world.cluster.engine.run("rm", "-fv", world.node)
     tokens = world.examine()
     assert tokens.is_new and "is gone" in tokens.news[0]
 
 
 def test_a_lost_worker_is_an_error_and_not_a_new_cluster(world):
-    claim = world.environment.read("claim")
-    world.environment.write("claim", claim | {"nodes": [world.node, "worker"]})
+    with world.environment.changing() as record:
+        record.layout.nodes.append("worker")
     with pytest.raises(Failure, match="The node worker is gone"):
         world.examine()
 
@@ -75,5 +75,5 @@ def test_a_record_that_a_power_cut_emptied_is_an_error_and_not_a_new_cluster(wor
 @pytest.mark.parametrize(("scheduler", "is_new"), [("kai", False), ("default", True)])
 def test_format_1_named_its_scheduler_among_its_parts(world, scheduler, is_new):
     identity = {"cluster shape": IDENTITY["cluster shape"], "part nodes": "1", "part kai": "2"}
-    world.environment.write("last-up", {"format": 1, "generation": "first", "epoch": "first", "identity": identity})
+    as_format_1(world, identity)
     assert world.examine(scheduler=scheduler).is_new == is_new

@@ -15,7 +15,8 @@ def test_a_node_that_is_not_ready_is_named_with_its_reason(world, api):
 
 
 def test_labels_wait_for_a_worker_that_joins_late(world, api, clock):
-    world.environment.write("claim", world.environment.read("claim") | {"nodes": [world.node, "worker"]})
+    with world.environment.changing() as record:
+        record.layout.nodes.append("worker")
     clock.after(4, lambda: api.create(make("v1", "Node", "worker", metadata={"labels": {"os": "linux"}}), "kubelet"))
     world.run(LabelNodes([{"gpu": "no"}], [{"rack": "1"}]))
     assert [node["metadata"]["labels"] for node in api.all("Node")] == [{"gpu": "no"}, {"os": "linux", "rack": "1"}]

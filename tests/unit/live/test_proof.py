@@ -17,7 +17,7 @@ def test_a_proof_leaves_nothing_of_its_own_and_all_of_its_neighbours(world, api)
         api.create(item)
     before = set(map(uid, api.objects.values()))
     world.run(Prove([namespace("default"), config(), job("web")], "default"))
-    assert ("PATCH", "Job/web") in api.writes
+    assert ("POST", "Job/web") in api.writes
     assert set(map(uid, api.objects.values())) == before
 
 

@@ -2,9 +2,10 @@
 
 import pytest
 
-from testbed.environment.holdings import Holding
+from testbed.objects import inventory
+from testbed.steps.cluster import Resume
 from testbed.steps.publish import Publish
-from tests.unit.live.world import config, crd, deployment, names, namespace, uid, widget
+from tests.unit.live.world import as_format_1, config, crd, deployment, job, names, namespace, uid, widget
 
 
 def test_what_is_no_longer_declared_goes(world, api):
@@ -18,7 +19,7 @@ def test_a_removed_part_goes_but_for_its_namespace_and_what_the_user_keeps_there
     api.create(config("mine", "shop"))
     world.up()
     assert names(api.all("ConfigMap") + api.all("Deployment") + api.all("Pod")) == ["mine"]
-    assert Holding.all(world.environment) == []
+    assert inventory.of_all(world.environment) == []
 
 
 def test_an_object_with_a_new_api_version_is_the_same_object(world, api):
@@ -52,7 +53,7 @@ def test_an_object_that_has_only_taken_the_name_of_ours_stays(world, api):
 
 
 def test_a_delete_misses_an_object_that_took_the_name_after_it_was_read(world, api):
-    kube = world.environment.kube()
+    kube = world.cluster.connect()
     read = kube.apply(config())
     api.delete("ConfigMap", "settings")
     api.create(config())
@@ -92,7 +93,12 @@ def test_an_object_that_was_there_first_stays_whichever_tool_made_it(world, api,
 
 
 def test_what_format_1_made_is_ours(world, api):
-    api.create(config(), "pulumi-kubernetes-1a2b")
-    world.up(web=[config()])
+    for item in (config(), config("mine"), job()):
+        api.create(item, "pulumi-kubernetes-1a2b")
+    as_format_1(world, {}, ["ConfigMap default/settings"])
+    with world.environment.changing() as record:
+        record.id = "drawn"
+    world.run(Resume())
+    world.up(web=[config(), config("mine"), job()])
     world.up()
-    assert api.all("ConfigMap") == []
+    assert names(api.all("ConfigMap") + api.all("Job")) == ["mine"]

@@ -1,8 +1,7 @@
 """Stopping an environment, and bringing it back with all that it held."""
 
 from testbed.core.objects import make
-from testbed.environment.stop import stop
-from testbed.steps.resume import Resume
+from testbed.steps.cluster import Resume
 from tests.unit.live.world import deployment, names
 
 
@@ -15,7 +14,7 @@ def test_a_stopped_node_is_started_and_only_our_controllers_start_over(world, ap
         api.create(make("coordination.k8s.io/v1", "Lease", app, "default", spec={"holderIdentity": f"{name}_1"}))
     unrelated = engine.add_node(f"{world.environment.cluster}-mine")
 
-    stop(world.environment)
+    world.cluster.stop()
     assert engine.states() == {world.node: "exited", unrelated: "running"}
     api.is_down = True
     clock.after(10, lambda: setattr(api, "is_down", False))

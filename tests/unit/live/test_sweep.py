@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 
+from testbed import clusters
 from testbed.core.data import digest
-from testbed.environment import lease, locks, sweep
+from testbed.lifecycle import sweep
+from testbed.state import locks
 from tests.unit.live.world import recorded
 
 
@@ -14,7 +16,7 @@ from tests.unit.live.world import recorded
 def leased(engine):
     def make(name, ttl):
         environment = recorded(name, engine)
-        lease.renew(environment, environment.engine(), ttl)
+        clusters.of(environment).renew(ttl)
         return environment
 
     return make
@@ -26,21 +28,22 @@ def test_the_expired_and_the_orphaned_go_and_the_stopped_stays(engine, leased):
     engine.add_node("kind")
     staying = engine.names()
     leased("expired", -1)
-    leased("killed-run", 3600).write("run", {})
+    with leased("killed-run", 3600).changing() as record:
+        record.is_temporary = True
     shutil.rmtree(leased("lost-home", 3600).folder)
 
     found = sweep.entries()
     verdicts = {"expired": "expired", "killed-run": "orphaned", "lost-home": "orphaned", "stopped": None}
     assert {entry.name: entry.verdict for entry in found} == verdicts
-    assert [sweep.remove(entry) for entry in found] == [True, True, True, False]
+    assert [sweep.remove(entry, print) for entry in found] == [True, True, True, False]
     assert engine.names() == staying
 
 
 def test_one_that_was_renewed_after_the_listing_stays(engine, leased):
     environment = leased("dev", -1)
     [entry] = sweep.entries()
-    lease.renew(environment, environment.engine(), 3600)
-    assert entry.verdict and not sweep.remove(entry)
+    clusters.of(environment).renew(3600)
+    assert entry.verdict and not sweep.remove(entry, print)
     assert engine.states()
 
 
@@ -49,7 +52,7 @@ def test_one_that_a_command_is_working_on_stays(engine, leased):
     [earlier] = sweep.entries()
     with locks.held(environment, "run"):
         assert [(entry.health, entry.verdict) for entry in sweep.entries()] == [("busy", None)]
-        assert not sweep.remove(earlier)
+        assert not sweep.remove(earlier, print)
     assert engine.states()
 
 

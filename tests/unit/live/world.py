@@ -2,14 +2,16 @@
 
 import json
 
+from testbed import clusters
 from testbed.clients.engine import Engine
 from testbed.clients.helm import Release
-from testbed.core.data import digest
+from testbed.clusters import access
+from testbed.core.data import digest, merged
 from testbed.core.objects import make
-from testbed.environment import drift, last_up
-from testbed.environment.existing import access, admission, vacate
-from testbed.environment.holdings import Holding
-from testbed.environment.records import Environment
+from testbed.lifecycle import health, last_up
+from testbed.objects import admission, baseline, inventory
+from testbed.state.environment import Environment, new_id
+from testbed.state.records import Layout, Location, Made, Phase
 from testbed.steps.context import Step
 from testbed.steps.install import Install
 from testbed.steps.prune import Prune
@@ -21,14 +23,21 @@ READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 TIMEOUT = 120
 
 
+def claimed(name, **fields):
+    (environment := Environment.named(name)).begin()
+    environment.pulse.mkdir()
+    with environment.changing() as record:
+        for field, value in {"id": new_id(), "generation": "first", "identity": IDENTITY, **fields}.items():
+            setattr(record, field, value)
+    environment.enter(Phase.INSTALLING)
+    return environment
+
+
 def recorded(name, engine):
     """What the steps that claim a name and make a cluster leave, but for the lease."""
-    environment = Environment.named(name)
-    nodes = [engine.add_node(environment.cluster)]
+    nodes = [engine.add_node(Environment.named(name).cluster)]
+    environment = claimed(name, layout=Layout(nodes, nodes, nodes), made=Made(nodes))
     environment.keep(Engine("docker", {}))
-    layout = {"driver": "kind", "nodes": nodes, "hosts": nodes, "takers": nodes}
-    environment.write("claim", {"generation": "first", "stack": name, **layout})
-    environment.write("cluster", {"generation": "first", "containers": nodes, "gpus": {}})
     return environment
 
 
@@ -39,63 +48,86 @@ class Chart(list):
 class World:
     def __init__(self, name, engine, api, kubeconfig, helm):
         self.environment, self.helm = recorded(name, engine), helm
-        self.engine, [self.node] = self.environment.engine(), self.environment.read("claim")["nodes"]
+        self.cluster, [self.node] = clusters.of(self.environment), self.environment.record.layout.nodes
         self.environment.kubeconfig.write_text(json.dumps(kubeconfig))
         api.create(make("v1", "Node", self.node, spec={}, status=READY), "kubelet")
 
     def run(self, *tasks, part="web", timeout=TIMEOUT):
         """As one step, which gets its tasks as JSON."""
-        step = Step(self.environment, self.engine, "first", timeout, part)
+        step = Step(self.cluster, "first", timeout, part)
         for task in tasks:
             Task.decoded(json.loads(json.dumps(task.encoded()))).run(step)
 
+    def start(self, *parts):
+        last_up.note_start(self.cluster, self.environment.record.id, last_up.Tokens("first", "first"), "its urn")
+        with self.environment.changing() as record:
+            record.parts = list(parts)
+
     def up(self, **parts):
         """The parts' objects, in the order in which Pulumi runs their steps."""
-        last_up.note_start(self.environment, last_up.Tokens("first", "first"), IDENTITY, "its urn")
-        self.environment.write("declared", {"parts": list(parts)})
+        self.start(*parts)
         for name, items in parts.items():
             self.run(self._install(name, items), Current(), part=name)
-        last_up.note_success(self.environment, self.engine, [])
-        for holding in Holding.all(self.environment):
-            self.run(Prune(), part=holding.part)
+        last_up.note_success(self.cluster, [])
+        for held in inventory.of_all(self.environment):
+            self.run(Prune(), part=held.part)
+
+    def take_baseline(self):
+        """As the last step of a first `up` does."""
+        with self.environment.changing() as record:
+            record.windows = [(0, 2**32)]
+        baseline.extend(self.cluster.session())
+        with self.environment.changing() as record:
+            record.windows = []
 
     def _install(self, name, items):
         if not isinstance(items, Chart):
-            return Install([self.own(item) for item in items], None)
+            return Install(items, None)
         self.helm.charts[name] = items
         chart = {"release": name, "namespace": "default", "folder": name, "digest": digest(items), "rendered": items}
         return Install([], chart | {"values": {}, "built": {}, "has_hooks": True})
 
-    def own(self, item):
-        return Step(self.environment, self.engine, "first", TIMEOUT).own(item)
-
     def findings(self):
-        return [one.text for one in drift.findings(self.environment, self.engine)]
+        return [one.text for one in health.findings(self.cluster)]
 
     def examine(self, **changes):
-        return last_up.examine(self.environment, self.engine, IDENTITY | changes, is_preview=False)
+        return last_up.examine(self.cluster, IDENTITY | changes, is_preview=False)
 
 
 class Guest(World):
     """An environment in an existing cluster."""
 
     def __init__(self, name, api, kubeconfig, helm):
-        self.environment, self.engine, self.helm = Environment.named(name), Engine("docker", {}), helm
-        self.located = {
-            "kubeconfig": str(kubeconfig),
-            "context": "fake",
-            "uid": uid(api.get("Namespace", "kube-system")),
-        }
-        access.record(self.environment, self.located)
-        self.environment.write("claim", {"generation": "first", "stack": name, "nodes": [], "hosts": []})
+        location = Location(str(kubeconfig), "fake", uid(api.get("Namespace", "kube-system")))
+        self.environment, self.helm = claimed(name, driver="existing", location=location), helm
+        self.cluster = clusters.of(self.environment, Engine("docker", {}))
+        access.write_kubeconfig(self.environment, location)
 
     def admit(self, **parts):
         releases = [Release(name, "default") for name, items in parts.items() if isinstance(items, Chart)]
-        items = [item for items in parts.values() for item in items]
-        admission.admit(self.environment.kube(), self.environment, items, releases)
+        admission.admit(self.cluster.session(), [item for items in parts.values() for item in items], releases)
 
-    def down(self):
-        vacate.vacate(self.environment)
+    def down(self, purge=False):
+        """Returns what it said."""
+        said = []
+        clusters.of(self.environment).remove(said.append, purge)
+        return "\n".join(said)
+
+
+def as_older(world, number, **records):
+    """Puts an older format's records in the place of the present one."""
+    folder = world.environment.folder
+    (folder / "phase").unlink()
+    nodes = world.environment.record.layout.nodes
+    records = {"claim": {"nodes": nodes}, "cluster": {"containers": nodes}} | records
+    for name, content in records.items():
+        stored = {"format": number, **({} if name == "existing" else {"generation": "first"}), **content}
+        (folder / f"{name.replace('_', '-')}.json").write_text(json.dumps(stored))
+
+
+def as_format_1(world, identity, titles=()):
+    last_up = {"epoch": "first", "identity": identity, "surroundings": {}}
+    as_older(world, 1, last_up=last_up, made={"objects": list(titles)})
 
 
 def namespace(name):
@@ -127,9 +159,19 @@ def job(name="migrate", image="fine", reads=""):
     return make("batch/v1", "Job", name, "default", spec={"template": template})
 
 
+def hook(item, event):
+    return merged(item, {"metadata": {"annotations": {"helm.sh/hook": event}}})
+
+
+def stateful_set(size="1Gi", **more):
+    claims = [{"metadata": {"name": "data"}, "spec": {"size": size}}]
+    spec = {"replicas": 0, "template": {"spec": pod_spec()}, "volumeClaimTemplates": claims, **more}
+    return make("apps/v1", "StatefulSet", "db", "default", spec=spec)
+
+
 def crd(scope="Namespaced", group="example.com"):
     versions = [{"name": name, "served": True} for name in ("v1", "v2")]
-    spec = {"group": group, "scope": scope, "names": {"kind": "Widget"}, "versions": versions}
+    spec = {"group": group, "scope": scope, "names": {"kind": "Widget", "plural": "widgets"}, "versions": versions}
     return make("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"widgets.{group}", spec=spec)
 
 

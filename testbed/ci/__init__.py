@@ -1,0 +1,1 @@
+"""Test suites, and the matrix that runs them."""

@@ -1,1 +1,0 @@
-"""A live environment: its records, and every verb that acts on one."""

@@ -1,0 +1,1 @@
+"""How an image gets from the engine to the nodes."""

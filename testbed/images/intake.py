@@ -1,0 +1,138 @@
+"""Gets images from the engine into the store, by the quicker of two ways."""
+
+import json
+import posixpath
+import re
+import shutil
+import subprocess
+import tarfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from tempfile import TemporaryFile
+from typing import IO
+
+from testbed.clients import shell
+from testbed.clients.engine import Engine
+from testbed.core.data import Data, dig
+from testbed.core.errors import Failure, tail
+from testbed.core.images import qualified_image
+from testbed.images import engine_images, room
+from testbed.images.engine_images import Image
+from testbed.images.server import ImageServer, Inbox
+from testbed.images.store import Store
+
+# Below this, saving an image takes less time than the commands of a push.
+_LARGE_BYTES = 10**8
+_CHUNK = 1 << 20
+
+
+def saving(engine: Engine, names: list[str]) -> list[str]:
+    return [engine.program, "save", *(["--multi-image-archive"] if engine.program == "podman" else []), *names]
+
+
+def unpack(store: Store, stream: IO[bytes], wanted: list[Image], advance: Callable[[int], None]) -> None:
+    """Reads what any engine saves, in whatever order that comes."""
+    blobs, links, entries = {}, {}, []
+
+    def chunks(file: IO[bytes]) -> Iterator[bytes]:
+        while chunk := file.read(_CHUNK):
+            advance(len(chunk))
+            yield chunk
+
+    with tarfile.open(fileobj=stream, mode="r|", bufsize=_CHUNK) as archive:
+        for member in archive:
+            named = re.fullmatch(r"(?:blobs/sha256/)?([0-9a-f]{64})(?:\.tar)?", member.name)
+            digest = f"sha256:{named[1]}" if named else None
+            if member.issym():
+                links[member.name] = posixpath.normpath(posixpath.join(member.name, "..", member.linkname))
+            elif digest and store.blob(digest).exists():
+                blobs[member.name] = digest
+                advance(member.size)
+            elif member.isfile() and (file := archive.extractfile(member)):
+                if member.name == "manifest.json":
+                    entries = json.load(file)
+                elif digest or member.name.endswith((".tar", ".json")):
+                    blobs[member.name] = store.add(chunks(file), digest)
+    for entry in entries:
+        config, *layers = (blobs[links.get(name, name)] for name in [entry["Config"], *(entry["Layers"] or [])])
+        for image in wanted:
+            if image.name in map(qualified_image, entry["RepoTags"] or []):
+                store.remember(image, config, layers)
+
+
+def _save(engine: Engine, store: Store, wanted: list[Image], say: Callable[[str], None]) -> None:
+    """Unlike a push, it compresses nothing; but it reads every layer."""
+    needed = room.size_of(wanted) - store.size(blob for image in wanted for blob in store.layers(image))
+    room.require(needed, shutil.disk_usage(store.root).free, str(store.root))
+    progress = room.Progress(say, f"{len(wanted)} image(s) from the engine", room.size_of(wanted))
+    command, trouble = saving(engine, sorted({image.name for image in wanted})), ""
+    with TemporaryFile() as complaints:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=complaints, env=engine.environ()) as process:
+            assert process.stdout
+            try:
+                unpack(store, process.stdout, wanted, progress.advance)
+            except (tarfile.TarError, OSError, KeyError) as error:
+                trouble = repr(error)
+        if lacking := [image.name for image in wanted if not store.manifest(image)]:
+            complaints.seek(0)
+            said = complaints.read().decode(errors="replace") or trouble or "It changed meanwhile. Run `up` again."
+            raise Failure(f"Cannot copy {', '.join(lacking)} from {engine.program} to {store.root}.\n{tail(said)}")
+
+
+def _is_classic(engine: Engine) -> bool:
+    """Docker's older store, which keeps layers unpacked only."""
+    return engine.program == "docker" and "io.containerd.snapshotter" not in str(engine.info().get("DriverStatus"))
+
+
+def _offer(inbox: Inbox, image: Image) -> str:
+    """Serves the layers that the store has of an image as an image of their own."""
+    store, known = inbox.view.store, inbox.view.store.layers(image)
+    system, _, architecture = image.platform.partition("/")
+    config: Data = {
+        "os": system,
+        "architecture": architecture,
+        "config": {"Labels": {engine_images.LABEL: engine_images.DRAFT}},
+    }
+    config["rootfs"] = {"type": "layers", "diff_ids": image.layers[: len(known)]}
+    name = f"localhost/{engine_images.DRAFT}:known"
+    inbox.view.serve(name, store.compose(store.add([json.dumps(config).encode()]), known))
+    return f"{inbox.address}/{name}"
+
+
+def _push(server: ImageServer, image: Image, say: Callable[[str], None]) -> None:
+    """It reads only the layers that the store lacks, but compressing those takes four times as long as saving."""
+    engine, store = server.engine, server.store
+    if (known := store.size(store.layers(image))) <= _LARGE_BYTES:
+        return
+    is_classic = _is_classic(engine)
+    if (is_classic or engine.program == "podman") and known < 0.75 * image.size:  # the other store has them compressed
+        return
+    say(f"copying what is new in {image.name} from the engine")
+    with server.inbox() as inbox:
+        offered, name = _offer(inbox, image), f"localhost/{engine_images.DRAFT}:new"
+        outside, with_login = f"{inbox.address}/{name}", partial(shell.run, engine.program, env=inbox.env)
+        if (
+            is_classic
+        ):  # it pushes a layer again unless it has pulled it by that digest; the first time, it reads it all
+            with_login("pull", "--quiet", offered)
+            engine.run("rmi", offered)
+        engine.run("tag", image.id, outside)
+        try:
+            with_login("push", *(["--tls-verify=false"] if engine.program == "podman" else []), outside)
+        finally:
+            engine.run("rmi", outside, check=False)
+        inbox.view.hand_over()
+        pushed = store.read(inbox.view.served(name))
+    for manifest in [store.read(one["digest"]) for one in dig(pushed, "manifests", [])] or [pushed]:
+        store.remember(image, manifest["config"]["digest"], [one["digest"] for one in manifest["layers"]])
+
+
+def take_in(server: ImageServer, wanted: list[Image], say: Callable[[str], None]) -> None:
+    """Afterwards the store has a manifest for each."""
+    store = server.store
+    for image in (image for image in wanted if not store.manifest(image)):
+        with suppress(Failure, OSError, KeyError, ValueError):  # what a push leaves undone is saved
+            _push(server, image, say)
+    if rest := [image for image in wanted if not store.manifest(image)]:
+        _save(server.engine, store, rest, say)

@@ -1,0 +1,120 @@
+"""Images in a node's containerd. Each `exec` costs a tenth of a second, so each does all that it can."""
+
+import os
+import re
+import subprocess
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+
+from testbed.clients.engine import Engine
+from testbed.core.blueprint import PROJECT_HOSTS
+from testbed.core.errors import Failure, tail
+from testbed.images import intake
+
+_START = """
+set -e
+unset HTTP_PROXY HTTPS_PROXY http_proxy https_proxy
+export CONTAINERD_NAMESPACE=k8s.io
+etc=/var/lib/rancher/k3s/agent/etc/containerd data=/var/lib/rancher/k3s
+[ -d $etc ] || etc=/etc/containerd data=/var/lib/containerd
+"""
+# Each line of its input is a registry and our tables for it, which hold a login. The cluster's own follow them.
+_SURVEY = f"""
+ctr --connect-timeout=2s images ls
+echo @@; ctr content ls --quiet
+echo @@; df -Pk $data
+echo @@; cat $etc/config.toml || :
+while read -r host tables; do
+  folder=$etc/certs.d/$host file=$etc/certs.d/$host/hosts.toml
+  mkdir -p "$folder"
+  [ ! -f "$file" ] || grep -q '^# testbed' "$file" || cp "$file" "$folder/theirs"
+  for theirs in "$folder/theirs" "{PROJECT_HOSTS}/$host/hosts.toml" {PROJECT_HOSTS}/_default/hosts.toml \\
+    $etc/certs.d/_default/hosts.toml /dev/null; do [ ! -e "$theirs" ] || break; done
+  {{ sed '/^ *\\[/,$d' "$theirs"; printf '\\n# testbed\\n%b' "$tables"; sed -n '/^ *\\[/,$p' "$theirs"; }} >"$file.$$"
+  mv "$file.$$" "$file"
+done
+"""
+# Its arguments are pairs of a platform and a name. From containerd 2, the daemon would pull, through its proxy.
+_PULL = """
+case $(ctr images pull --help) in *--local*) here=--local ;; *) here= ;; esac
+pulls=
+while [ $# -gt 0 ]; do
+  ctr images pull $here --hosts-dir $etc/certs.d --platform "$1" "$2" >/dev/null &
+  pulls="$pulls $!"
+  shift 2
+done
+for pull in $pulls; do wait "$pull"; done
+"""
+_TAG = 'while [ $# -gt 0 ]; do ctr images tag --force "$1" "$2"; shift 2; done'
+_UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9}
+
+
+@dataclass(frozen=True)
+class Node:
+    """As it was when it was looked at."""
+
+    engine: Engine
+    name: str
+    # Each image's digest, by its name.
+    images: dict[str, str]
+    blobs: set[str]
+    free: int
+    snapshotter: str
+
+    @classmethod
+    def surveyed(cls, engine: Engine, name: str, routes: dict[str, str]) -> "Node":
+        """It also tells the node where to find each registry's images."""
+        lines = "".join(host + " " + tables.replace("\n", "\\n") + "\n" for host, tables in routes.items())
+        said = engine.run("exec", "-i", name, "sh", "-c", _START + _SURVEY, stdin=lines)
+        listing, blobs, disk, config = said.split("@@\n", 3)
+        images = {row[0]: row[2] for row in map(str.split, listing.splitlines()) if len(row) > 2}
+        snapshotter = re.search(r"""(?m)^\s*snapshotter\s*=\s*["']([\w.-]+)""", config)
+        free = int(disk.splitlines()[-1].split()[3]) * 1024
+        return cls(engine, name, images, set(blobs.split()), free, snapshotter[1] if snapshotter else "")
+
+    def _exec(self, script: str, *arguments: str) -> list[str]:
+        snapshotter = f"--env=CONTAINERD_SNAPSHOTTER={self.snapshotter}"
+        return ["exec", "-i", snapshotter, self.name, "sh", "-c", _START + script, "sh", *arguments]
+
+    def pull(self, platforms: dict[str, str]) -> None:
+        pairs = [word for name, platform in platforms.items() for word in (platform, name)]
+        self.engine.run(*self._exec(_PULL, *pairs), timeout=None)
+
+    def tag(self, aliases: dict[str, str]) -> None:
+        self.engine.run(*self._exec(_TAG, *(word for alias, name in aliases.items() for word in (name, alias))))
+
+    def received(self, sizes: dict[str, int]) -> int:
+        """How much of these blobs has arrived by now."""
+        said = self.engine.run(*self._exec("ctr content active; ctr content ls --quiet"), check=False)
+        begun = re.findall(r"(sha256:\w+)[ \t]+([\d.]+)([kMG]?)B", said)
+        done = {digest: int(float(size) * _UNITS[unit]) for digest, size, unit in begun}
+        whole = set(said.splitlines())
+        return sum(size if digest in whole else done.get(digest, 0) for digest, size in sizes.items())
+
+
+def stream(names: list[str], nodes: list[Node]) -> None:
+    """Sends one archive into all the nodes at once.
+
+    `kind load` writes the archive to disk first, and asks for all platforms, which a pulled image does not have.
+    """
+    engine = nodes[0].engine
+    with TemporaryFile() as complaints:
+        with suppress(BrokenPipeError), ExitStack() as running:
+
+            def start(command: list[str], stdin: int | None, stdout: int) -> "subprocess.Popen[bytes]":
+                process = subprocess.Popen(command, stdin=stdin, stdout=stdout, stderr=complaints, env=engine.environ())
+                return running.enter_context(process)
+
+            importers = [
+                start([engine.program, *node._exec("ctr images import -")], subprocess.PIPE, subprocess.DEVNULL)
+                for node in nodes
+            ]
+            archive = start(intake.saving(engine, names), None, subprocess.PIPE).stdout
+            while archive and (chunk := os.read(archive.fileno(), 1 << 20)):
+                for importer in importers:
+                    assert importer.stdin
+                    importer.stdin.write(chunk)
+        complaints.seek(0)
+        if any(importer.returncode for importer in importers):
+            raise Failure(tail(complaints.read().decode(errors="replace")))

@@ -1,0 +1,1 @@
+"""What `testbed init` finds and writes."""

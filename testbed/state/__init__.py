@@ -1,0 +1,1 @@
+"""What is recorded of an environment, and who may work on it."""

@@ -1,0 +1,37 @@
+"""Fills in the marks among a plan's variables."""
+
+import random
+import socket
+from collections.abc import Iterator
+from contextlib import suppress
+
+from testbed.core import marks, yamlfile
+from testbed.state.environment import Environment
+
+# Below 30086, Kubernetes leaves node ports to those who ask for them by number.
+_NODE_PORTS = range(30000, 30086)
+
+
+def _free_node_ports() -> Iterator[int]:
+    """In random order, so that two suites that start together are unlikely to choose alike."""
+    for port in random.sample(_NODE_PORTS, len(_NODE_PORTS)):
+        with suppress(OSError):
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+            yield port
+
+
+def filled(variables: dict[str, str], environment: Environment) -> dict[str, str]:
+    ports = _free_node_ports()
+
+    def value(name: str, planned: str) -> str:
+        if planned == marks.CONTEXT:
+            return str(yamlfile.document(environment.kubeconfig)["current-context"])
+        if planned == marks.FREE_NODE_PORT:
+            return str(next(ports, _NODE_PORTS[0]))
+        if planned.startswith(marks.FILE):
+            (path := environment.folder / f"{name.lower()}.yaml").write_text(planned.removeprefix(marks.FILE))
+            return str(path)
+        return planned
+
+    return {name: value(name, planned) for name, planned in variables.items()}
