@@ -35,7 +35,7 @@ jobs:
       # In a copy, add --source . to test the pull request's own code.
       - id: up
         name: Make or update the stack
-        run: exec testbed up "$STACK" --name "pr-$NUMBER-$STACK" --set ttl=3d
+        run: exec testbed up "$STACK" --name "pr-$NUMBER-$STACK" --set ttl=3d --replace
       - id: diagnose
         if: failure() && steps.up.outcome == 'failure'
         run: testbed diagnose "pr-$NUMBER-$STACK" --output "$RUNNER_TEMP/diagnostics"
