@@ -78,7 +78,7 @@ def test_after_sigkill_cancel_and_destroy_are_enough(shell, is_clean, step):
 
 def test_without_its_guard_the_program_leaks(shell, project, tmp_path):
     unguarded = shell.inside(files.clone(tmp_path / "unguarded")).having(PYTHONPATH=tmp_path / "unguarded")
-    edit(unguarded.cwd / "components/cluster.py", "guard.SCRIPT", '"true"')
+    edit(unguarded.cwd / "testbed/components/cluster.py", "delete=script", 'delete="true"')
     before = inventory.take(shell)
     up = up_until(unguarded, "create the cluster").until(shell.node)
     up.kill()
