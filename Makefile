@@ -1,34 +1,38 @@
 STACK ?= cpu-default
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/installed
 
 .PHONY: install up down lint test chaos bench schemas
 
-install: $(INSTALLED)
+install: .venv/installed-test .venv/installed-lint
 
-.venv/installed: pyproject.toml requirements.txt
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("testbed needs Python 3.10 or later. Name one, as in: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.txt
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-up down: install
+.venv/installed-%: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+up down: .venv/installed
 	$(BIN)/testbed $@ "$(STACK)"
 
-lint: install
+lint: .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: install
+test: .venv/installed-test
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
 
-chaos: install
+chaos: .venv/installed-test
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-bench: install
+bench: .venv/installed-test
 	$(BIN)/python -m tests.bench $(ARGS)
 
-schemas: install
+schemas: .venv/installed-test
 	$(BIN)/python -m tests.schemas

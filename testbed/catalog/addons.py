@@ -69,15 +69,14 @@ def _proof_keys(part: Part) -> set[str]:
 
 
 def parts(addon: Addon, may_be_network: bool, site: Site) -> list[Part]:
-    namespace, built = addon.namespace or addon.name, builds.references(site, addon.images)
+    namespace, built = addon.namespace or addon.name, site.built
     after = [*([NODES] if addon.before == "nodes" or may_be_network else site.earlier), *addon.after]
     part = Part(addon.name, after, builds.of(site, addon.name, addon.images), ready=[Current()])
     items = _declared(site, addon)
     if addon.chart:
         part.chart = _chart(site, addon, namespace, items, built)
     proof = site.reader.manifests(_path(site, addon, addon.proof)) if addon.proof else []
-    others = [item for other in [*site.planned, part] for item in other.manifest()]
-    built_images.put_in(objects.place_in([*items, *proof], namespace, others), built)
+    built_images.put_in(objects.place_in([*items, *proof], namespace, [*site.crds, *part.manifest()]), built)
     is_declared = any(item["metadata"]["name"] == namespace for item in objects.of_kind(items, "Namespace"))
     part.objects = _once(items if is_declared else [objects.namespace(namespace), *items])
     installed = install.installed(part.chart) if part.chart else []

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -13,7 +15,7 @@ from testbed.config.settings import AddonImage, Prebuilt
 from testbed.core import built_images
 from testbed.core.built_images import repository
 from testbed.core.errors import Refusal, suggestion
-from testbed.core.images import Build, placeholder, split_image
+from testbed.core.images import Build, awaited, placeholder, split_image
 from testbed.steps.proof import Prove
 
 
@@ -25,20 +27,11 @@ def _short(image: str) -> str:
     return _slug(split_image(image)[0].rpartition("/")[2])
 
 
-def _declared(site: Site, own: list[AddonImage]) -> list[AddonImage]:
-    return [*(image for addon in site.settings.addons for image in addon.images), *own]
-
-
-def _name(site: Site, image: AddonImage) -> str:
-    """Two projects may each have a `controller`."""
-    alike = {other.name for other in _declared(site, [image]) if _short(other.name) == _short(image.name)}
-    return _slug(image.name) if len(alike) > 1 else _short(image.name)
-
-
-def references(site: Site, own: list[AddonImage]) -> dict[str, str]:
-    """Every image that the stack builds, though it be for a later add-on."""
-    planned = install.references([build for part in site.planned for build in part.builds])
-    return planned | {image.name: f"{image.name}:{placeholder(_name(site, image))}" for image in _declared(site, own)}
+def references(images: list[AddonImage], taken: Iterable[str] = ()) -> dict[str, str]:
+    """Each image's, by its name. Two projects may each have a `controller`."""
+    alike = Counter(map(_short, {*(image.name for image in images), *taken}))
+    names = {one.name: _slug(one.name) if alike[_short(one.name)] > 1 else _short(one.name) for one in images}
+    return {image: f"{image}:{placeholder(name)}" for image, name in names.items()}
 
 
 def _with_bases(site: Site, build: Build, others: dict[str, str]) -> Build:
@@ -52,9 +45,13 @@ def _with_bases(site: Site, build: Build, others: dict[str, str]) -> Build:
 
 
 def of(site: Site, owner: str, images: list[AddonImage]) -> list[Build]:
-    found, everything = [], references(site, images)
+    found, everything = [], site.built
+    if new := [image for image in images if image.name not in everything]:
+        everything.update(references(new, everything))
     for image in images:
-        build = Build(_name(site, image), everything[image.name], image.context, image.dockerfile, source=image.from_)
+        [name] = awaited(reference := everything[image.name])
+        source = next((one.from_ for one in site.settings.images if _means(one, image.name)), image.from_)
+        build = Build(name, reference, image.context, image.dockerfile, source=source)
         if not build.source:
             for folder in (one for one in [image.context, *image.contexts.values()] if "://" not in one):
                 if not site.reader.exists(Path(folder)):
@@ -66,11 +63,10 @@ def of(site: Site, owner: str, images: list[AddonImage]) -> list[Build]:
 
 
 def check(builds: list[Build]) -> None:
-    names = [build.name for build in builds]
-    for name in (name for name in names if names.count(name) > 1):
+    for name in (name for name, count in Counter(build.name for build in builds).items() if count > 1):
         raise Refusal(f"Two images to build are both called {name}. Build it once, or rename one.")
     try:
-        TopologicalSorter({build.reference: build.bases.values() for build in builds}).prepare()
+        TopologicalSorter({build.reference: build.bases.values() for build in builds if build.bases}).prepare()
     except CycleError as error:
         cycle = " > ".join(split_image(reference)[0] for reference in error.args[1])
         raise Refusal(f"These images start FROM each other: {cycle}. Give one another base.") from None
@@ -79,7 +75,7 @@ def check(builds: list[Build]) -> None:
 def alias(parts: list[Part]) -> None:
     """Helm 3 lets nobody change a hook, so nodes also know a built image as the hooks spell it."""
     wanted = [pair for part in parts if part.chart for pair in part.chart.in_hooks.items()]
-    for build in (build for part in parts for build in part.builds):
+    for build in (build for part in parts if wanted for build in part.builds):
         build.aliases[:] = sorted({*build.aliases, *(name for name, meant in wanted if meant == build.reference)})
 
 
@@ -105,7 +101,7 @@ def _replace_published(site: Site, part: Part, image: str, source: str) -> None:
 
 
 def use_prebuilt(site: Site, part: Part) -> list[str]:
-    """Applies the setting `images` to a workload's part. Returns the images that the part had."""
+    """Applies the setting `images` to a part. Returns the images that the part had."""
     built = install.references(part.builds)
     published = [*part.images, *part.optional_images, *part.on_demand]
     for given in site.settings.images:
@@ -119,4 +115,4 @@ def use_prebuilt(site: Site, part: Part) -> list[str]:
 def refuse_unknown(given: list[Prebuilt], images: list[str]) -> None:
     for one in (one for one in given if not any(_means(one, image) for image in images)):
         choices = sorted({_short(image) for image in images})
-        raise Refusal(f"images: this stack's workload has no image {one.name!r}. {suggestion(one.name, choices)}")
+        raise Refusal(f"images: this stack has no image {one.name!r}. {suggestion(one.name, choices)}")

@@ -2,11 +2,10 @@
 
 from testbed.catalog import k3d, kind, shape
 from testbed.catalog.contracts import Site
-from testbed.catalog.model import Part
-from testbed.catalog.shape import Shape
+from testbed.catalog.model import Part, Shape
 from testbed.config import pins
 from testbed.core import objects
-from testbed.steps.nodes import AdvertiseGpus, HurryDns, LabelNodes, NodesReady
+from testbed.steps.nodes import AdvertiseGpus, FreeWorkerMemory, HurryDns, LabelNodes, NodesReady
 from testbed.steps.waits import Rollout
 
 NODES, SYSTEM = "nodes", "system"
@@ -41,5 +40,7 @@ def parts(site: Site) -> list[Part]:
         system.ready.append(Rollout("kube-system", ["Deployment/coredns"]))
         if settings.is_tuned and (is_k3d or kind.can_hurry_dns(cluster.config, settings)):
             nodes.before.append(HurryDns())
+    if cluster.worker_memory_mib and cluster.workers and not is_k3d:
+        nodes.before.append(FreeWorkerMemory())
     nodes.before += _labelling(site, cluster)
     return [nodes, system]

@@ -104,6 +104,9 @@ class Site:
     planned: list[Part] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # The CRDs that are planned so far; and every image that the stack builds, though it be for a later add-on.
+    crds: list[Data] = field(default_factory=list)
+    built: dict[str, str] = field(default_factory=dict)
 
     def source(self) -> Source:
         name, folder, published = self.settings.workload, self.settings.checkout, None

@@ -78,7 +78,7 @@ def manifests(name: str, items: list[Data], after: list[str], builds: list[Build
 def release(site: Site, name: str, folder: Path, called: str, namespace: str, values: Data, own: list[Data]) -> Chart:
     """A real Helm release, with the stack's own values on top. `own` are the objects that its part applies first."""
     values = merged(values, site.values(name))
-    crds = [item for item in [*(one for part in site.planned for one in part.manifest()), *own] if objects.is_crd(item)]
+    crds = [*site.crds, *filter(objects.is_crd, own)]
     folder, content, rendered = site.reader.chart(folder, called, namespace, values, *objects.defined_by(crds))
     return Chart(called, namespace, folder, content, values, objects.place_in(rendered, namespace, crds))
 

@@ -1,15 +1,11 @@
 """k3d's configuration, and the images that k3s needs."""
 
-from typing import TYPE_CHECKING
-
 from packaging.version import Version
 
+from testbed.catalog.contracts import Site
 from testbed.config.settings import Settings
 from testbed.core.data import Data
 from testbed.core.errors import Missing
-
-if TYPE_CHECKING:
-    from testbed.catalog.contracts import Site
 
 # k3s never released these.
 _NEXT_RELEASE = {"1.34.0": "1.34.1"}
@@ -20,7 +16,7 @@ def _release(settings: Settings) -> str:
     return _NEXT_RELEASE.get(settings.kubernetes, settings.kubernetes)
 
 
-def _arguments(site: "Site") -> dict[str, list[str]]:
+def _arguments(site: Site) -> dict[str, list[str]]:
     settings, taints = site.settings, site.workload.workers.taints
     # etcd, because SQLite stalls under many nodes. k3s's own RuntimeClass `nvidia` would clash with ours.
     server = ["--cluster-init", *(f"--disable={one}" for one in ("traefik", "servicelb", "metrics-server", "runtimes"))]
@@ -33,7 +29,7 @@ def _arguments(site: "Site") -> dict[str, list[str]]:
     return {"server:0": server + both, "agent:*": agent + both if settings.workers else []}
 
 
-def fields(site: "Site", notes: list[str]) -> Data:
+def fields(site: Site, notes: list[str]) -> Data:
     """Those of the blueprint that k3d's configuration decides."""
     settings, release = site.settings, _release(site.settings)
     if release != settings.kubernetes:
@@ -56,7 +52,7 @@ def fields(site: "Site", notes: list[str]) -> Data:
     return {"image": f"rancher/k3s:v{release}-k3s1", "workers": settings.workers, "hosts": hosts, "config": config}
 
 
-def system_images(site: "Site") -> list[str]:
+def system_images(site: Site) -> list[str]:
     """Unlike kind's, k3s's image does not hold them. Each release lists its own."""
     release = f"https://github.com/k3s-io/k3s/releases/download/v{_release(site.settings)}+k3s1"
     try:

@@ -7,18 +7,15 @@ kind turn their flags into the form that kubeadm takes: a map up to Kubernetes 1
 import re
 from copy import deepcopy
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
 from testbed.catalog import kind_registries
+from testbed.catalog.contracts import Site
 from testbed.config.settings import Settings
 from testbed.core.blueprint import GPU_MOUNTS
 from testbed.core.data import Data, dig, merged
 from testbed.core.errors import Refusal
-
-if TYPE_CHECKING:
-    from testbed.catalog.contracts import Site
 
 _PATCHES = "kubeadmConfigPatches"
 
@@ -118,7 +115,7 @@ def _ignored(config: Data, settings: Settings) -> list[str]:
     ]
 
 
-def _taint(config: Data, site: "Site", control_planes: int) -> list[int]:
+def _taint(config: Data, site: Site, control_planes: int) -> list[int]:
     """Sets taints as a node registers, before a pod can land on it. Returns the places of the tests' nodes."""
     nodes, kept_for_tests = config["nodes"], site.workload.workers.taints
     hosts = list(range(control_planes, len(nodes)))
@@ -134,7 +131,7 @@ def _taint(config: Data, site: "Site", control_planes: int) -> list[int]:
     return sorted(hosts)
 
 
-def fields(site: "Site", theirs: Data, notes: list[str]) -> Data:
+def fields(site: Site, theirs: Data, notes: list[str]) -> Data:
     """Those of the blueprint that kind's configuration decides."""
     settings = site.settings
     config: Data = {"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster"} | deepcopy(theirs)
@@ -144,14 +141,12 @@ def fields(site: "Site", theirs: Data, notes: list[str]) -> Data:
     notes += _ignored(config, settings)
     if combined := [*_own_patches(config, settings, control_planes), *config.get(_PATCHES, [])]:
         config[_PATCHES] = combined
-    # kind's own images read the folder by themselves since its v0.27, which is older than Kubernetes 1.33.
-    reads_folder = Version(settings.kubernetes) >= Version("1.33") and not any("image" in node for node in nodes)
     return {
         "image": nodes[0].get("image") or f"kindest/node:v{settings.kubernetes}",
         "control_planes": control_planes,
         "workers": len(nodes) - control_planes,
         "hosts": _taint(config, site, control_planes),
-        "mirrors": kind_registries.share(config, reads_folder, notes),
+        "mirrors": kind_registries.share(config, notes),
         "config": config,
     }
 

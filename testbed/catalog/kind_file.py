@@ -1,17 +1,15 @@
 """A project's own kind configuration, checked against kind's v1alpha4."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from testbed.catalog.model import Reader
 from testbed.config.schema import Schema
 from testbed.core import yamlfile
 from testbed.core.data import Data
 from testbed.core.errors import Refusal
-
-if TYPE_CHECKING:
-    from testbed.catalog.model import Reader
 
 # kind takes any scalar for text.
 _Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
@@ -88,7 +86,7 @@ def _containerd_patches(texts: list[str], path: Path) -> list[Data]:
         raise Refusal(f"{path}: containerdConfigPatches: {error}. Each must be TOML.") from None
 
 
-def read(reader: "Reader", path: Path) -> Data:
+def read(reader: Reader, path: Path) -> Data:
     """What the file says, with its merge patches as structures and its control planes first."""
     given = yamlfile.setting(reader.text(path), path)
     if not isinstance(given, dict):

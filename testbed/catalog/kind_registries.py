@@ -28,7 +28,7 @@ def _move_mounts(config: Data) -> list[str]:
     return [mount["containerPath"] for mount in inside]
 
 
-def share(config: Data, reads_folder: bool, notes: list[str]) -> dict[str, Data]:
+def share(config: Data, notes: list[str]) -> dict[str, Data]:
     """Makes the configuration's nodes read the folder. Returns the project's mirrors, as hosts.toml files.
 
     containerd does not start with both the folder and the older `mirrors` or `tls` tables, so those are taken out.
@@ -43,9 +43,9 @@ def share(config: Data, reads_folder: bool, notes: list[str]) -> dict[str, Data]
         notes.append(f"kindConfig: what it mounts at {REGISTRY_HOSTS} is at {PROJECT_HOSTS}, which nodes also read.")
     theirs = merged(*tables).get("config_path", "").split(":")
     folders = dict.fromkeys(filter(None, [REGISTRY_HOSTS, PROJECT_HOSTS if files or mounted else "", *theirs]))
-    if patches or len(folders) > 1 or not reads_folder:  # any patch costs a restart of containerd
-        own = {"plugins": {_CRI: {"registry": {"config_path": ":".join(folders)}}}}
-        config["containerdConfigPatches"] = [*patches, own]
+    # containerd reads no folder by default before 2.2, and an image's tag does not tell its containerd.
+    own = {"plugins": {_CRI: {"registry": {"config_path": ":".join(folders)}}}}
+    config["containerdConfigPatches"] = [*patches, own]
     covered = [
         name for name in files if any(map(PurePosixPath(PROJECT_HOSTS, name, "hosts.toml").is_relative_to, mounted))
     ]

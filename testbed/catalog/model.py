@@ -1,16 +1,55 @@
 """The plan: everything about an environment, decided before any of it exists."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
-from testbed.catalog.shape import Shape
-from testbed.core import objects
-from testbed.core.data import Data
+from testbed.core import objects, patching, secrets, yamlfile
+from testbed.core.blueprint import Blueprint
+from testbed.core.data import Data, dig
 from testbed.core.images import Build, split_image
 from testbed.steps.proof import Prove
 from testbed.steps.task import Task
+
+
+@dataclass(frozen=True)
+class Shape(Blueprint):
+    # If it differs from the one that is recorded, the cluster is made anew.
+    identity: str = ""
+    # The version of Kubernetes that its nodes run.
+    kubernetes: str = ""
+    # Where it departs from what the user wrote.
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def creation(self) -> Data:
+        """The fields of the task that makes it."""
+        return {one.name: getattr(self, one.name) for one in fields(Blueprint)}
+
+    @property
+    def described(self) -> Data:
+        """What a preview and `diff` show. It is the same wherever the stack's files lie."""
+        shown = {key: value for key, value in self.creation.items() if key not in ("folder", "hosts")}
+        return {key: _without_logins(value) for key, value in shown.items() if value or key == "workers"}
+
+    @property
+    def comment(self) -> str:
+        """A kindConfig as it was merged, for the head of a YAML stream. kubectl would refuse it as a document."""
+        lines = ["The kind configuration, merged:", *yamlfile.dump(self.described.get("config")).splitlines()]
+        return "".join(f"# {line}\n" for line in lines) if self.folder else ""
+
+    @property
+    def needs_network(self) -> bool:
+        """Whether its nodes are not Ready until an add-on gives them a network plugin."""
+        return bool(dig(self.config, "networking.disableDefaultCNI"))
+
+
+def _without_logins(data: Any) -> Any:
+    """containerd's configuration may hold a registry's."""
+    if isinstance(data, dict):
+        return {key: secrets.STRUCK if key in ("auth", "auths") else _without_logins(one) for key, one in data.items()}
+    return list(map(_without_logins, data)) if isinstance(data, list) else data
 
 
 @dataclass(frozen=True)
@@ -31,6 +70,15 @@ class Chart:
     in_hooks: dict[str, str] = field(default_factory=dict)
     # Whether Helm is to run its hooks.
     has_hooks: bool = True
+    # By an object's key, the changes to make to what Helm renders.
+    edits: dict[str, list[patching.Edit]] = field(default_factory=dict)
+
+    def edit(self, item: Data, edits: list[patching.Edit], notes: list[str]) -> None:
+        """Changes one of its objects, in the plan and in the release."""
+        self.edits.setdefault(objects.key(item), []).extend(edits)
+        patching.apply(item, edits)
+        if objects.hooks(item):
+            notes.append(f"{self.release}: {objects.title(item)} is a hook, which only Helm 4 lets anybody change.")
 
     def is_in_crds(self, item: Data) -> bool:
         """Whether an object is from a crds/ folder, and so is no part of the release."""
@@ -69,6 +117,8 @@ class Part:
     pods_after: list[str] = field(default_factory=list)
     # Fields of its objects that the API server does not let anyone change.
     immutable: list[str] = field(default_factory=list)
+    # By an object's key, the paths at which it keeps its live values.
+    ignored: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def named_images(self) -> dict[str, str]:
@@ -116,6 +166,9 @@ class Plan:
 
 class Reader(Protocol):
     """All that the catalog may know of the world."""
+
+    # The version that charts are rendered for.
+    kubernetes: str
 
     def repository(self, address: str, ref: str) -> Path: ...
 

@@ -5,13 +5,13 @@ from enum import IntEnum
 from functools import partial
 
 from testbed import catalog
-from testbed.catalog import addons, builds, cluster, shape
+from testbed.catalog import addons, builds, cluster, install, shape
 from testbed.catalog.contracts import Parts, Site
 from testbed.catalog.hardware import fake_nodes, gpu_operator, sim_gpus
 from testbed.catalog.model import Part, Plan, Reader
 from testbed.config.settings import Addon, AddonImage, Settings
 from testbed.core import labels, objects
-from testbed.core.data import Data, merged
+from testbed.core.data import Data, digest, merged
 from testbed.core.errors import Missing, Refusal
 
 
@@ -28,19 +28,24 @@ class Stage(IntEnum):
 class Planner:
     """Each method plans one component's parts, once."""
 
-    def __init__(self, settings: Settings, reader: Reader, environment_id: str = "id") -> None:
+    def __init__(self, settings: Settings, reader: Reader, environment_id: str = "id", namespace: str = "") -> None:
         self.settings, self._reader = settings, reader
-        self.environment_id, self.namespace = environment_id, labels.namespace(environment_id)
+        self.environment_id, self.namespace = environment_id, namespace or labels.namespace(environment_id)
         self.variables: dict[str, str] = {}
         self.notes: list[str] = []
         self.parts: list[Part] = []
         self._stages: dict[str, Stage] = {}
         self._planned: dict[str, list[Part]] = {}
         self._owners: dict[str, str] = {}
-        self._workload_images: list[str] = []
-        self._has_network = False
+        self._replaceable: list[str] = []
+        self._has_network = any(one.before == "nodes" for one in settings.addons)
         self._namespaces: dict[str, list[Data]] = {}
+        self._crds: list[Data] = []
+        self._built = builds.references([image for addon in settings.addons for image in addon.images])
         self.shape = shape.of(self._site(Stage.CLUSTER, settings))
+        reader.kubernetes = self.shape.kubernetes
+        # What the cluster cannot change. Each component adds its share.
+        self.identity = {"cluster shape": self.shape.identity}
 
     def cluster(self) -> list[Part]:
         def parts(site: Site) -> list[Part]:
@@ -49,10 +54,14 @@ class Planner:
         return self._add("cluster", Stage.CLUSTER, parts, self.settings)
 
     def gpu_operator(self, settings: Settings) -> list[Part]:
+        if self.shape.real_gpus:  # what its toolkit changes on a node stays
+            self.identity["GPU Operator"] = settings.version("gpu-operator")
         return self._add("GPU Operator", Stage.PLATFORM, gpu_operator.parts, settings)
 
     def scheduler(self, settings: Settings) -> list[Part]:
-        return self._add(f"scheduler {settings.scheduler}", Stage.PLATFORM, catalog.scheduler(settings).parts, settings)
+        chosen = catalog.scheduler(settings)
+        self.identity |= {"scheduler": settings.scheduler, "scheduler's version or queue": digest(chosen.identity)}
+        return self._add(f"scheduler {settings.scheduler}", Stage.PLATFORM, chosen.parts, settings)
 
     def workload(self, settings: Settings) -> list[Part]:
         parts = partial(self._of_workload, catalog.workload(settings.workload).parts, settings.workload != "trainer")
@@ -65,10 +74,15 @@ class Planner:
 
     def addon(self, addon: Addon) -> list[Part]:
         stage = Stage.BEFORE_WORKLOAD if addon.before else Stage.ADDONS
-        # With no network plugin, nodes are Ready only after some add-on. If none owns up to it, any may be the one.
-        self._has_network |= any(one.before == "nodes" for one in [*self.settings.addons, addon])
+        # Nodes wait for the network plugin. If no add-on says that it is that one, none can wait for the nodes.
+        self._has_network |= addon.before == "nodes"
         may_be_network = self.shape.needs_network and not self._has_network
-        parts = partial(addons.parts, addon, may_be_network)
+
+        def parts(site: Site) -> list[Part]:
+            found = addons.parts(addon, may_be_network, site)
+            self._replaceable += [image for part in found for image in builds.use_prebuilt(site, part)]
+            return found
+
         return self._add(f"add-on {addon.name}", stage, parts, self.settings)
 
     def images(self, name: str, images: list[AddonImage], preload: list[str]) -> list[Part]:
@@ -96,6 +110,7 @@ class Planner:
                 missing += error.things
         if missing:
             raise Missing(missing)
+        builds.refuse_unknown(settings.images, self._replaceable)
         scheduler, capabilities = catalog.scheduler(settings), catalog.capabilities(settings)
         return Plan(
             self.shape,
@@ -113,9 +128,9 @@ class Planner:
         early = [name for name, stage in self._stages.items() if stage == Stage.BEFORE_WORKLOAD]
         for part in parts:
             part.after = list(dict.fromkeys([*part.after, *early]))
-            self._workload_images += builds.use_prebuilt(site, part)
-        if is_last:
-            builds.refuse_unknown(site.settings.images, self._workload_images)
+            self._replaceable += builds.use_prebuilt(site, part)
+        if is_last and not site.settings.addons:
+            builds.refuse_unknown(site.settings.images, self._replaceable)
         return parts
 
     def _site(self, stage: Stage, settings: Settings) -> Site:
@@ -131,6 +146,8 @@ class Planner:
             [*self.parts],
             self.variables,
             self.notes,
+            self._crds,
+            self._built,
         )
 
     def _add(self, what: str, stage: Stage, module: Parts, settings: Settings) -> list[Part]:
@@ -147,7 +164,10 @@ class Planner:
         """Two owners of one object would undo each other's work."""
         if part.name in self._stages:
             raise Refusal(f"The name {part.name!r} is used twice in this stack. Rename the add-on.")
-        builds.check([build for other in [*self.parts, part] for build in other.builds])
+        if part.builds:
+            builds.check([build for other in [*self.parts, part] for build in other.builds])
+        self._built |= install.references(part.builds)
+        self._crds += filter(objects.is_crd, part.manifest())
         for item in part.objects:
             key, origin = objects.key(item), item.get(objects.ORIGIN, part.name)
             if objects.is_a(item, "", "Namespace"):

@@ -7,11 +7,13 @@ from testbed.core.data import Data
 
 
 def container(site: Site, name: str, then: str = "true") -> Data:
-    """Asks for a GPU where there are any, and looks for its device where they are real."""
-    hardware = site.settings.hardware
-    script = f"ls /dev/nvidia[0-9]* && {then}" if hardware == "gpu" else then
+    """Asks for a GPU where there are any. Where they are real, it asks the driver for it."""
+    hardware, image = site.settings.hardware, pins.PROOF_IMAGE
+    if hardware == "gpu":  # the toolkit puts nvidia-smi into a container, and that needs a C library
+        image = f"nvcr.io/nvidia/gpu-operator:{site.settings.version('gpu-operator')}"
+    script = f"nvidia-smi -L | grep '^GPU ' && {then}" if hardware == "gpu" else then
     gpu = {} if hardware == "cpu" else {"resources": {"limits": {objects.GPU: 1}}}
-    return {"name": name, "image": pins.PROOF_IMAGE, "command": ["sh", "-c", script], **gpu}
+    return {"name": name, "image": image, "command": ["sh", "-c", script], **gpu}
 
 
 def pod_spec(site: Site, then: str = "true") -> Data:

@@ -67,7 +67,6 @@ def matrix(
     nightly: Annotated[bool, typer.Option("--nightly", help="Every suite on every capable stack and version.")] = False,
     hosted_only: Annotated[bool, typer.Option("--hosted-only", help="Leave out self-hosted runners' rows.")] = False,
     folder: Folder = None,
-    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
 ) -> None:
     """Print GitHub's matrix, as JSON, for a suites file."""
     from testbed.ci.matrix import rows

@@ -53,6 +53,7 @@ def through_kubectl(kubeconfig: str, context: str) -> Connection:
     """To any cluster: kubectl knows tokens, exec plugins and proxies. It listens on a socket that only we can open."""
     folder = tempfile.mkdtemp(prefix="testbed-proxy-", dir="/tmp")  # a socket's path must be short
     command = ["/bin/sh", "-c", _PROXY, folder, f"--context={context}", f"--unix-socket={folder}/api"]
+    command += ["--append-server-path"]  # a server such as Rancher's has a path for each cluster
     env, pipe = shell.environ({"KUBECONFIG": kubeconfig}), subprocess.PIPE
     with tempfile.TemporaryFile("w+", dir=folder) as said:
         proxy = subprocess.Popen(

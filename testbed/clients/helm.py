@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from testbed.clients import shell
-from testbed.core import built_images, labels, objects, yamlfile
-from testbed.core.data import Data, dig
+from testbed.core import built_images, labels, objects, patching, repeats, yamlfile
+from testbed.core.data import Data, dig, to_json
 
 if TYPE_CHECKING:
     from testbed.clients.kube import Kube
@@ -64,22 +64,22 @@ class Release:
     namespace: str
 
     @classmethod
-    def keeping(cls, secret: Data) -> "Release":
+    def of_revision(cls, secret: Data) -> "Release":
         return cls(labels.label(secret, "name"), secret["metadata"]["namespace"])
 
     @classmethod
-    def holding(cls, live: Data) -> "Release":
+    def of_object(cls, live: Data) -> "Release":
         return cls(labels.annotation(live, _NAME), labels.annotation(live, _NAMESPACE))
 
     def __str__(self) -> str:
         return f"the Helm release {self.namespace}/{self.name}"
 
-    def revisions(self, kube: "Kube") -> list[Data]:
+    def revisions(self, kube: "Kube", brief: bool = False) -> list[Data]:
         """Helm keeps each in a Secret. The newest comes last."""
-        found = kube.all("v1", "Secret", self.namespace, f"owner=helm,name={self.name}")
+        found = kube.all("v1", "Secret", self.namespace, f"owner=helm,name={self.name}", brief)
         return sorted(filter(labels.is_revision, found), key=lambda secret: int(labels.label(secret, "version")))
 
-    def marks(self) -> Data:
+    def metadata(self) -> Data:
         """The metadata by which Helm knows an object for this release's."""
         annotations = {_NAME: self.name, _NAMESPACE: self.namespace}
         return {"labels": {"app.kubernetes.io/managed-by": "Helm"}, "annotations": annotations}
@@ -94,12 +94,13 @@ class Release:
         flags += ["--install", "--skip-crds", "--reset-values", "--history-max=3", "--values=-"]
         flags += ["--server-side=false"] if is_helm_4 else []  # or each field that another owns would be a conflict
         flags += [] if chart["has_hooks"] else ["--no-hooks"]
-        order = {"built": chart["built"], "id": environment_id, "namespace": self.namespace}
+        order = {"built": chart["built"], "edits": chart["edits"], "id": environment_id, "namespace": self.namespace}
         with TemporaryDirectory() as scratch:
             renderer, variables = _post_renderer(is_helm_4, Path(scratch))
-            env = _environ() | variables | {_ORDER: json.dumps(order), "KUBECACHEDIR": scratch}
+            Path(scratch, "order").write_text(json.dumps(order))  # it may be too long for a variable
+            env = _environ() | variables | {_ORDER: f"{scratch}/order", "KUBECACHEDIR": scratch}
             command = ["helm", "upgrade", self.name, chart["folder"], *flags, *renderer]
-            return shell.run(*command, stdin=json.dumps(chart["values"]), env=env, cwd=Path(scratch))
+            return shell.run(*command, stdin=to_json(chart["values"]), env=env, cwd=Path(scratch))
 
     def uninstall(self, kubeconfig: Path, timeout: int) -> None:
         """Its revisions stay, for the caller to delete by their UIDs."""
@@ -147,12 +148,18 @@ def _post_renderer(is_helm_4: bool, scratch: Path) -> tuple[list[str], dict[str,
 
 
 def post_render(manifest: bytes, variables: dict[str, str]) -> str:
-    """Puts the built images in, and gives each object the environment's ID."""
-    order, documents = json.loads(variables[_ORDER]), yamlfile.documents(manifest, "Helm's output")
+    """Puts the built images and the plan's edits in, and gives each object the environment's ID."""
+    order, documents = json.loads(Path(variables[_ORDER]).read_bytes()), yamlfile.documents(manifest, "Helm's output")
     items = [item for one in documents for item in _items(one)]
     built_images.put_in(items, order["built"])
     for item in items:
-        metadata = item["metadata"] = item.get("metadata") or {}
+        item["metadata"] = item.get("metadata") or {}
+        for place in {"", item["metadata"].get("namespace") or order["namespace"]}:  # its kind may have none
+            name = "/".join([objects.group(item), item["kind"], place, str(item["metadata"].get("name"))])
+            patching.apply(item, order["edits"].get(name, []))
+        repeats.fold(item)
+        item.update(objects.without_ttl(item))
+        metadata = item["metadata"]
         placed = item | {"metadata": metadata | {"namespace": metadata.get("namespace") or order["namespace"]}}
         metadata |= {name: (metadata.get(name) or {}) | one for name, one in labels.of(placed, order["id"]).items()}
     return _joined(documents)

@@ -1,6 +1,5 @@
 """A small client for the Kubernetes API. It starts in a twentieth of the time that the official one takes."""
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -13,7 +12,7 @@ import urllib3
 from testbed.clients import connection
 from testbed.clients.connection import Connection
 from testbed.core import edits, objects
-from testbed.core.data import Data, dig
+from testbed.core.data import Data, dig, to_json
 from testbed.core.errors import ApiError
 
 _APPLY = {"Content-Type": "application/apply-patch+yaml"}
@@ -60,7 +59,7 @@ class Kube:
         raise self._silence(said) if response.status in (500, 502) else ApiError(response.status, said)
 
     def request(self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None) -> Any:
-        payload = None if body is None else json.dumps(body)
+        payload = None if body is None else to_json(body).encode()
         response = self._send(
             method, path, body=payload, headers={"Content-Type": "application/json", **(headers or {})}
         )
@@ -173,17 +172,18 @@ class Kube:
         query = f"?fieldManager={edits.MANAGER}&force=true&fieldValidation=Strict" + ("&dryRun=All" if dry_run else "")
         return dict(self.request("PATCH", self.path_of(item) + query, objects.body(item), _APPLY))
 
-    def patch(self, path: str, change: Data) -> None:
+    def patch(self, path: str, change: Data) -> Data:
         query = f"?fieldManager={edits.MANAGER}"
-        self.request("PATCH", path + query, change, {"Content-Type": "application/merge-patch+json"})
+        return dict(self.request("PATCH", path + query, change, {"Content-Type": "application/merge-patch+json"}))
 
-    def amend(self, live: Data, metadata: Data, **fields: object) -> None:
+    def amend(self, live: Data, metadata: Data, **fields: object) -> Data:
         """Patches the very object that was read, if it is still there."""
         try:
-            self.patch(self.path_of(live), {"metadata": metadata | {"uid": live["metadata"]["uid"]}, **fields})
+            return self.patch(self.path_of(live), {"metadata": metadata | {"uid": live["metadata"]["uid"]}, **fields})
         except ApiError as error:
             if error.code not in (404, 409, 422) or self.refresh(live):
                 raise
+            return {}
 
     def delete(self, live: Data, at_once: bool = False) -> None:
         """Deletes the very object that was read: not one that has taken its name since."""

@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -22,7 +23,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from filelock import FileLock
 
 from testbed.clients import processes, shell
-from testbed.core.data import Data
+from testbed.core.data import Data, dig
 from testbed.core.errors import Failure, tail
 from testbed.core.home import PROJECT, backend, home, own_backend
 
@@ -51,9 +52,17 @@ def variables() -> dict[str, str]:
     }
 
 
+def _is_cut_off(path: Path) -> bool:
+    try:
+        json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        return isinstance(error, ValueError)
+    return False
+
+
 @dataclass(frozen=True)
 class State:
-    """One stack of testbed's own program, in Pulumi's backend. Whatever works on it carries the mark."""
+    """One stack of testbed's own program. Each process that works on it has `mark` in its environment."""
 
     stack: str
     mark: str
@@ -103,6 +112,30 @@ class State:
 
     def is_absent(self) -> bool:
         return backend() != own_backend() or not self._files()[0].exists()
+
+    def repair(self) -> None:
+        """A kill while Pulumi writes leaves a file that it cannot read, and then it does not start."""
+        checkpoint, attributes, backup, _, history, _, locks = self._files()
+        others = [attributes, *locks.glob("*.json"), *locks.glob("*.attrs"), *history.glob("*.attrs")]
+        if backend() != own_backend() or not (broken := [one for one in [checkpoint, *others] if _is_cut_off(one)]):
+            return
+        self.refuse_if_in_use()
+        time.sleep(0.2)  # a Pulumi that has no lock yet may be writing it now
+        earlier = [backup, *sorted(history.glob("*.checkpoint.json"), reverse=True)]
+        for path in filter(_is_cut_off, broken):
+            path.unlink()
+            if path == checkpoint and (whole := next((p for p in earlier if p.exists() and not _is_cut_off(p)), None)):
+                shutil.copyfile(whole, checkpoint)
+                attributes.unlink(missing_ok=True)
+
+    def is_protected(self) -> bool:
+        with suppress(Failure, OSError, ValueError):
+            text = self._files()[0].read_text() if backend() == own_backend() else self.call("stack", "export")
+            resources = dig(state := json.loads(text), "checkpoint.latest.resources") or dig(
+                state, "deployment.resources"
+            )
+            return any(one.get("protect") for one in resources or [])
+        return False
 
     def remove(self) -> None:
         """Our own backend's files are simply deleted: Pulumi cannot remove a state that it cannot read."""
@@ -187,6 +220,9 @@ def create_stacks(states: Iterable[State]) -> None:
             if "already exists" not in str(error):
                 raise
 
+    for state in (states := list(states)):
+        with suppress(Locked):
+            state.repair()
     absent, scratch = [state for state in states if state.is_absent()], "runs/init-????????"
     if not (absent or any(home().glob(scratch))):
         return

@@ -24,6 +24,7 @@ def run(
     timeout: float | None = None,
     check: bool = True,
     shielded: bool = False,
+    with_errors: bool = False,
 ) -> str:
     """Returns the program's output. A failure quotes the end of what it said. Ctrl-C misses a shielded one."""
     words = [Path(command[0]).name, *(str(word) for word in command[1:3])]
@@ -46,4 +47,4 @@ def run(
         raise Failure(f"`{name}` did not answer within {timeout:.0f} s.") from None
     if check and done.returncode:
         raise Failure(f"`{name}` failed with status {done.returncode}:\n{tail(done.stderr or done.stdout)}")
-    return done.stdout
+    return done.stdout + done.stderr * with_errors

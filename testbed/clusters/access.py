@@ -69,6 +69,11 @@ def locate(environment: Environment, settings: "Settings") -> Location:
     return Location(kubeconfig, settings.context, uid)
 
 
+def namespace(location: Location) -> str:
+    [context] = _view(location.kubeconfig, "--minify", f"--context={location.context}")["contexts"]
+    return str(dig(context, "context.namespace", ""))
+
+
 def write_kubeconfig(environment: Environment, location: Location) -> None:
     """Tests and Helm get a private kubeconfig in which the context is the only one, and the current one."""
     own = _view(location.kubeconfig, "--minify", "--flatten", "--raw", f"--context={location.context}")

@@ -89,6 +89,7 @@ class Kind(Local):
             )
         # nvkind ignores --kubeconfig, and takes kind's remark on a chosen provider for the names of nodes.
         own = {"KUBECONFIG": environment.kubeconfig.name, "KIND_EXPERIMENTAL_PROVIDER": "" if gpus else engine.program}
+        own["KUBECACHEDIR"] = str(environment.pulse / "kube")  # for nvkind's kubectl
         env = engine.environ(**own, **proxy.variables(engine, name, []))
         # The nodes of a failed cluster are kept for `diagnose`.
         shell.run(*command, "--name", name, "--retain", stdin=text, env=env, cwd=environment.folder)

@@ -1,7 +1,5 @@
 """The cluster, behind its guard. Everything inside it is deleted with it."""
 
-import os
-from dataclasses import dataclass
 from typing import Literal, TypedDict
 
 import pulumi
@@ -10,22 +8,15 @@ from msgspec.structs import asdict
 from pulumi import Output, ResourceOptions, ResourceTransformationArgs, ResourceTransformationResult
 from pulumi_command import local
 
-from testbed import catalog, clusters
-from testbed.catalog.planner import Planner
-from testbed.clusters import guard, interface, ports, registry
+from testbed import clusters
+from testbed.clusters import guard, registry
 from testbed.components._wiring import format_1, guest, naming, parts
 from testbed.components._wiring.arguments import Arguments, reported
 from testbed.components._wiring.installation import children
+from testbed.components._wiring.planned import Planned
 from testbed.components._wiring.registrar import Registrar
-from testbed.config.settings import Settings
-from testbed.core.data import Data, digest
-from testbed.core.errors import NOTE
-from testbed.images import room
-from testbed.lifecycle import consent, doctor, last_up
-from testbed.sources.mirror import Mirror
-from testbed.sources.reader import Reader
-from testbed.state import instance
-from testbed.state.environment import Environment
+from testbed.components._wiring.transforms import Transforms
+from testbed.lifecycle import doctor, last_up
 from testbed.steps.cluster import Claim, Create, Resume
 from testbed.steps.task import Task
 
@@ -56,39 +47,6 @@ class ClusterArgs(TypedDict, total=False):
     workload: str
 
 
-@dataclass(frozen=True)
-class Planned:
-    given: Data
-    environment: Environment
-    planner: Planner
-
-    @classmethod
-    def of(cls, name: str, given: Data, settings: Settings) -> "Planned":
-        environment, environment_id = naming.identify(name, settings)
-        return cls(given, environment, Planner(settings, Reader(Mirror(), settings.kubernetes), environment_id))
-
-
-def _refuse_if_impossible(cluster: interface.Cluster, planner: Planner, tokens: last_up.Tokens) -> None:
-    """Asked before a cluster is made, and before the one that it replaces is removed."""
-    ports.refuse_if_taken(planner.shape, cluster.environment.cluster, cluster.engine)
-    if takers := cluster.layout(planner.shape).takers:
-        room.refuse_if_short(cluster.engine, [one for part in planner.parts for one in part.images], len(takers))
-    # Plain `pulumi up` has shown the replacement in its preview.
-    if tokens.changed and instance.VARIABLE in os.environ and not os.environ.get(instance.CONSENT):
-        consent.require(cluster, tokens.changed)
-
-
-def _identity(planner: Planner) -> dict[str, str]:
-    settings = planner.settings
-    return {
-        "cluster shape": planner.shape.identity,
-        "scheduler": settings.scheduler,
-        "scheduler's version or queue": digest(catalog.scheduler(settings).identity),
-        # What its toolkit changes on a node stays.
-        "GPU Operator": settings.version("gpu-operator") if planner.shape.real_gpus else "",
-    }
-
-
 class Cluster(pulumi.ComponentResource):
     """A throw-away cluster whose nodes are Ready and whose DNS answers."""
 
@@ -99,25 +57,26 @@ class Cluster(pulumi.ComponentResource):
     # A resource that takes it goes with the cluster, whatever state that is in.
     provider: pulumi_kubernetes.Provider
 
-    def __init__(self, name: str, args: ClusterArgs | None = None, opts: ResourceOptions | None = None) -> None:
+    def __init__(
+        self, name: str, args: ClusterArgs | Planned | None = None, opts: ResourceOptions | None = None
+    ) -> None:
         with reported():
-            whole = self._plan(name, args)
+            whole = args if isinstance(args, Planned) else self._plan(name, args)
             self._given, environment, planner = whole.given, whole.environment, whole.planner
-            planned, settings, is_preview = planner.cluster(), planner.settings, pulumi.runtime.is_dry_run()
+            planned, settings = planner.cluster(), planner.settings
+            transforms = Transforms(opts, whole.transformed)
+            transforms.reach(planned, naming.scope(name), self, planner.notes)
             engine = doctor.engine_of(environment, settings)
             cluster = clusters.driver(settings.cluster)(environment, engine)
             guest.locate(cluster, settings)
-            warnings = [] if is_preview else doctor.admit(environment, settings, engine)
-            tokens = last_up.examine(cluster, _identity(planner), is_preview)
-            if tokens.is_new and not is_preview:
-                _refuse_if_impossible(cluster, planner, tokens)
-            self._registrar = registrar = Registrar(planner, cluster, tokens, naming.scope(name))
+            planner.notes += [] if pulumi.runtime.is_dry_run() else doctor.admit(environment, settings, engine)
+            self._registrar = registrar = Registrar(planner, cluster, naming.scope(name), whole.transformed)
+            if whole is args:  # every component's share of the cluster's identity is known
+                _ = registrar.tokens
             registrar.check(planner.parts, planner.shape)
-        for text in [*warnings, *tokens.news]:
-            pulumi.warn(NOTE + text)
         registrar.tell_notes()
-
-        super().__init__("testbed:index:Cluster", name, planner.shape.described | parts.described(planned), opts)
+        inputs = planner.shape.described | parts.described(planned)
+        super().__init__("testbed:index:Cluster", name, inputs, transforms.for_pulumi)
         options = children(self, opts)
         self._make(options)
         self.provider = registrar.provider = self._connect(options)
@@ -141,7 +100,9 @@ class Cluster(pulumi.ComponentResource):
         cluster, planner = registrar.cluster, registrar.planner
 
         def own(name: str, more: ResourceOptions) -> ResourceOptions:
-            return options.merge(registrar.aliases("cluster", format_1.COMMAND, name)).merge(more)
+            whole = options.merge(registrar.aliases("cluster", format_1.COMMAND, name)).merge(more)
+            whole.protect = None  # these three are the cluster, so they inherit it
+            return whole
 
         # Pulumi runs no `delete` for a `create` that failed or was killed, so deleting is a resource of its own.
         # Under another name it is another cluster, so the guard of the old one has to run.
@@ -150,8 +111,8 @@ class Cluster(pulumi.ComponentResource):
             ignore_changes=["environment.GUARD_TMP"],  # each run of `testbed` has its own, and removes it
             replace_on_changes=["environment.GUARD_CLUSTER"],
         )
-        # As the Output that it is, its URN would depend on all that is inside it.
-        owner = Output.all(self.urn.future()).apply(lambda known: str(known[0]))
+        # Whatever takes `self.urn` depends on all of the component's children, so the guard takes its bare value.
+        owner = Output.all(self.urn.future(), registrar.later(lambda _: "")).apply(lambda known: str(known[0]))
         script, variables = cluster.guard()
         recorded = local.Command(
             f"{registrar.scope}guard",
@@ -166,29 +127,34 @@ class Cluster(pulumi.ComponentResource):
             if not registrar.is_preview:
                 last_up.note_start(cluster, planner.environment_id, registrar.tokens, urns[0])
                 guest.record(cluster)
-            return [Claim(planner.settings.ttl, asdict(cluster.layout(planner.shape)), _identity(planner))]
+                with cluster.environment.changing() as record:
+                    record.kubernetes = planner.settings.kubernetes
+                    record.is_protected = bool(recorded._protect)  # no public name tells what a resource inherits
+            return [Claim(planner.settings.ttl, asdict(cluster.layout(planner.shape)), registrar.identity)]
 
         anew = ResourceOptions(delete_before_replace=True, depends_on=[recorded])
         name = "claim the name"
-        registrar.claim = registrar.step(name, Output.all(owner, recorded.urn).apply(claim), own(name, anew), once=True)
+        registrar.claim = registrar.first_step(name, Output.all(owner, recorded.urn).apply(claim), own(name, anew))
         name, anew = "create the cluster", anew.merge(ResourceOptions(depends_on=[registrar.claim]))
-        creation = registrar.handed(name, [Create(**planner.shape.creation)])  # a kindConfig may hold a password
-        registrar.nodes = registrar.step(name, creation, own(name, anew), once=True)
+        registrar.nodes = registrar.step(name, [Create(**planner.shape.creation)], own(name, anew), once=True)
         after_nodes = ResourceOptions(
             depends_on=[registrar.nodes], deleted_with=registrar.nodes, ignore_changes=["create"]
         )
-        is_old = not registrar.tokens.is_new  # a new cluster has just answered kind
-        registrar.running = registrar.step("reach the cluster", [Resume()], options.merge(after_nodes), at_first=is_old)
+        # A new cluster has just answered kind.
+        at_first = registrar.later(lambda tokens: None if tokens.is_new else "run")
+        registrar.running = registrar.step("reach the cluster", [Resume()], options.merge(after_nodes), create=at_first)
 
     def _connect(self, options: ResourceOptions) -> pulumi_kubernetes.Provider:
         registrar = self._registrar
-        path, tokens = str(registrar.environment.kubeconfig), registrar.tokens
+        path = str(registrar.environment.kubeconfig)
         options = options.merge(registrar.aliases("cluster", "pulumi:providers:kubernetes", "kubernetes"))
         return pulumi_kubernetes.Provider(
             f"{registrar.scope}kubernetes",
             # The provider decides once whether its cluster is reachable. An unknown path makes a preview skip that.
-            kubeconfig=registrar.nodes.stdout.apply(lambda _: path) if tokens.is_new else path,
-            cluster_identifier=tokens.generation,
+            kubeconfig=registrar.later(
+                lambda tokens: registrar.nodes.stdout.apply(lambda _: path) if tokens.is_new else path
+            ),
+            cluster_identifier=registrar.later(lambda tokens: tokens.generation),
             delete_unreachable=not registrar.cluster.is_shared,
             upsert_existing_objects=True,  # our steps make the objects, and a killed run leaves some unrecorded
             suppress_deprecation_warnings=True,
@@ -212,5 +178,5 @@ class Cluster(pulumi.ComponentResource):
         if self._registrar.cluster.is_shared:  # nothing takes them along there, so Pulumi has to delete them
             return
         pulumi.runtime.register_stack_transformation(transformation)
-        for made_before in filter(None, parents):  # these have already copied the stack's transformations
+        for made_before in filter(None, parents):  # they have copied the stack's, and no public name adds one
             made_before._transformations.append(transformation)

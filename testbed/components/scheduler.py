@@ -1,6 +1,6 @@
 """A scheduler, with its queue."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 from pulumi import Output, ResourceOptions
 
@@ -8,11 +8,12 @@ from testbed import catalog
 from testbed.components._wiring.arguments import Arguments, reported
 from testbed.components._wiring.installation import Installation
 from testbed.components.cluster import Cluster
+from testbed.config.settings import SchedulerName
 
 
 class SchedulerArgs(TypedDict, total=False):
     cluster: Cluster
-    scheduler: Literal["default", "kai", "volcano"]
+    scheduler: SchedulerName
     versions: dict[str, str]
     values: dict[str, dict[str, Any]]
 

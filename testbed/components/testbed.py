@@ -8,17 +8,21 @@ import pulumi_kubernetes
 from pulumi import Output, ResourceOptions
 
 from testbed.catalog import addons
+from testbed.components._wiring import naming
 from testbed.components._wiring.arguments import Arguments, reported
 from testbed.components._wiring.installation import children
+from testbed.components._wiring.planned import Planned
+from testbed.components._wiring.transforms import Transforms
 from testbed.components._wiring.workload import Workload
 from testbed.components.addon import Addon, AddonArgs
-from testbed.components.cluster import Cluster, ClusterArgs, Planned
+from testbed.components.cluster import Cluster, ClusterArgs
 from testbed.components.gpu_operator import GpuOperator
 from testbed.components.grove import Grove
 from testbed.components.inference import Inference
 from testbed.components.runtimes import Runtimes
 from testbed.components.scheduler import Scheduler
 from testbed.components.trainer import Trainer
+from testbed.config.settings import SchedulerName
 from testbed.steps.publish import Publish
 
 OUTPUTS = ["kubeconfig", "cluster_name", "registry", "namespace", "scheduler_name", "queue", "capabilities", "images"]
@@ -26,7 +30,7 @@ _WORKLOADS: dict[str, type[Workload]] = {"trainer": Trainer, "grove": Grove, "in
 
 
 class TestbedArgs(ClusterArgs, total=False):
-    scheduler: Literal["default", "kai", "volcano"]
+    scheduler: SchedulerName
     gpu_slices: int
     source: str
     images: list[dict[str, str]]
@@ -38,17 +42,6 @@ class TestbedArgs(ClusterArgs, total=False):
     values: dict[str, dict[str, Any]]
     addons: list[AddonArgs]
     timeout: str
-
-
-class _Planned(Cluster):
-    """A cluster whose whole plan is made, and so checked, before any of it is registered."""
-
-    def __init__(self, name: str, whole: Planned, opts: ResourceOptions) -> None:
-        self._whole = whole
-        super().__init__(name, None, opts)
-
-    def _plan(self, name: str, args: ClusterArgs | None) -> Planned:
-        return self._whole
 
 
 class Testbed(pulumi.ComponentResource):
@@ -72,15 +65,17 @@ class Testbed(pulumi.ComponentResource):
             given = arguments.layer()
             whole = Planned.of(name, given, arguments.settings(given))
             plan = whole.planner.whole()
-        super().__init__("testbed:index:Testbed", name, None, opts)
+            transforms = Transforms(opts, whole.transformed)
+            transforms.reach(plan.parts, naming.scope(name), self, plan.notes)
+        super().__init__("testbed:index:Testbed", name, None, transforms.for_pulumi)
         options = children(self, opts)
-        cluster = _Planned(name, whole, options)
+        cluster = Cluster(name, whole, ResourceOptions(parent=self, depends_on=options.depends_on))
         cluster._take_along(self, opts.parent if opts else None)
         self.provider, registrar = cluster.provider, cluster._registrar
         self._install(cluster, options)
 
         last = [resource for resources in registrar.last.values() for resource in resources]
-        tasks, because = registrar.shown([Publish(plan.outputs, plan.variables).encoded()]), registrar.revisions
+        tasks, because = [Publish(plan.outputs, plan.variables)], registrar.revisions
         step = registrar.step("publish the outputs", tasks, registrar.inside(options, last), because=because)
         outputs = registrar.when_ready([step], step.stdout).apply(json.loads)
         for output in OUTPUTS:

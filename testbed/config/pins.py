@@ -1,9 +1,8 @@
 """Every version that testbed chooses."""
 
-KUBERNETES = "1.35.0"
-# What a bare minor version stands for: the patch releases that Trainer's CI runs, or kind's default.
-KUBERNETES_PATCHES = {"1.31": 0, "1.32": 3, "1.33": 1, "1.34": 0, "1.35": 0, "1.36": 1}
-
+KUBERNETES = "1.37.0"
+# What a bare minor version stands for: the node that the pinned kind publishes, or else the one in Trainer's CI.
+KUBERNETES_PATCHES = {"1.31": 0, "1.32": 3, "1.33": 1, "1.34": 11, "1.35": 8, "1.36": 4, "1.37": 0}
 # The default `source` of each workload.
 SOURCES = {"trainer": "v2.3.0", "grove": "fcc3b3b", "inference": "v1.5.0"}
 
@@ -17,7 +16,7 @@ REGISTRY_IMAGE = "registry:3"
 TOOLS = {
     "pulumi": ("3.277.0", "3.260.0"),
     "kind": ("0.33.0", "0.32.0"),
-    "kubectl": ("1.35.0", "1.31.0"),
+    "kubectl": ("1.36.4", "1.31.0"),
     "helm": ("3.19.0", "3.14.0"),
     "k3d": ("5.9.0", "5.6.0"),
     "kwokctl": ("0.8.0", "0.7.0"),

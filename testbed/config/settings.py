@@ -11,6 +11,9 @@ from testbed.config import pins
 from testbed.config.schema import Count, Duration, Schema, Version, Words, known
 from testbed.core import built_images
 
+# Each is the name of a module in the catalog.
+SchedulerName = Literal["default", "kai", "volcano"]
+WorkloadName = Literal["trainer", "grove", "inference", "none"]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$")]
 Namespace = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
@@ -111,7 +114,7 @@ class Addon(Schema):
 
 class Prebuilt(Schema):
     name: str
-    """One of the workload's images, by its short or its full name."""
+    """One of the workload's or an add-on's images, by its short or its full name."""
     from_: str = Field(alias="from", min_length=1)
     """The published or local image to use in its place."""
 
@@ -121,11 +124,11 @@ class Prebuilt(Schema):
 class Settings(Schema):
     extends: str = ""
     """Another stack, whose settings this one starts from."""
-    workload: Literal["trainer", "grove", "inference", "none"] = "trainer"
+    workload: WorkloadName = "trainer"
     """The project under test."""
     hardware: Literal["cpu", "gpu", "sim"] = "cpu"
     """`gpu` uses the host's GPUs; `sim` advertises GPUs that are absent."""
-    scheduler: Literal["default", "kai", "volcano"] = "default"
+    scheduler: SchedulerName = "default"
     """The scheduler that places the workload's pods."""
     cluster: Literal["kind", "k3d", "existing"] = "kind"
     """What makes the cluster, or `existing` for one that is not testbed's."""
@@ -160,7 +163,7 @@ class Settings(Schema):
     source: Version = ""
     """A release, a git ref or a checkout of the workload. Only a release uses published images."""
     images: list[Prebuilt] = []
-    """Images to use in place of the workload's own."""
+    """Images to use in place of the workload's or an add-on's own."""
     install: Literal["kustomize", "helm"] = "kustomize"
     """How Trainer is installed."""
     runtimes: Words = ["all"]
@@ -258,7 +261,6 @@ class Settings(Schema):
             "prepareOnly needs workload grove or inference": self.prepare_only and self.workload in ("trainer", "none"),
             "registryPort needs registry true": self.registry_port and not self.registry,
             "source needs a workload other than none": self.source and self.workload == "none",
-            "images needs a workload other than none": self.images and self.workload == "none",
         }
         if found := [rule for rule, broken in conflicts.items() if broken]:
             raise ValueError("; ".join(found) + ". Change one of them.")

@@ -1,6 +1,7 @@
 """A stack's settings: defaults, what it extends, its file, Pulumi's config, TESTBED_<SETTING>, and last --set."""
 
 import os
+import re
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -15,12 +16,15 @@ from testbed.config import paths
 from testbed.config.schema import known
 from testbed.config.settings import Addon, AddonImage, Settings
 from testbed.core import yamlfile
-from testbed.core.data import Data, digest, merged, nested, walk
+from testbed.core.data import Data, dig, digest, merged, nested, walk
 from testbed.core.errors import Refusal, suggestion
 from testbed.core.home import PROJECT
 
 _PULUMI_KEYS = ["config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment"]
 _STRUCTURED = ("addons", "values", "versions", "images")
+_TYPED = re.compile(r"""\[.*\]|\{(?!\{).*\}|".*"|'.*'|true|false|null|-?[0-9]+(\.[0-9]+)?""", re.I | re.S)
+# Among overrides, the single keys of add-ons, by their names.
+_ADDON_KEYS = "addonKeys"
 LOCKED = "[secret]"
 
 
@@ -86,9 +90,15 @@ def from_file(path: Path) -> Data:
 
 
 def _assignment(path: str, text: str, where: str) -> Data:
-    """Only settings with a structure are read as YAML, so that a path or a model's name stays as typed."""
-    key = next(iter(_layer({path.split(".")[0]: "" if "." in path else text}, where, Path.cwd())))
-    value = yamlfile.setting(text, where) if key in _STRUCTURED else text
+    """Only what has a structure is read as YAML, so that a path, a colour or a sentence stays as typed."""
+    first, *inner = path.split(".")
+    key = next(iter(_layer({first: "" if inner else text}, where, Path.cwd())))
+    is_whole = len(inner) < (2 if key in ("addons", "values") else 1)
+    value = yamlfile.setting(text, where) if key in _STRUCTURED and (is_whole or _TYPED.fullmatch(text)) else text
+    if key == "addons" and inner:
+        if not isinstance(keys := nested(".".join(inner[1:]), value) if inner[1:] else value, dict):
+            raise Refusal(f"{where}: name one of its keys, as in addons.{inner[0]}.namespace=NAME.")
+        return {_ADDON_KEYS: {inner[0]: Addon.spelt(keys)}}
     return _layer(nested(path, value), where, Path.cwd())
 
 
@@ -139,11 +149,16 @@ def overrides(recorded: Data, assignments: Sequence[str]) -> Data:
         if not equals:
             raise Refusal(f"--set {assignment}: give KEY=VALUE, or KEY= to drop an earlier --set.")
         if text:
-            result = merged(result, _assignment(path, text, f"--set {path}"))
+            try:
+                result = merged(result, _assignment(path, text, f"--set {path}"))
+            except ValueError as error:
+                raise Refusal(f"--set {path}: {error}") from None
             continue
         first, *inner = path.split(".")
         try:
-            if not _drop(result, known(first, Settings.names(), "setting"), *inner):
+            if (key := known(first, Settings.names(), "setting")) == "addons" and inner:
+                key, inner[1:2] = _ADDON_KEYS, [known(one, Addon.names(), "setting") for one in inner[1:2]]
+            if not _drop(result, key, *inner):
                 raise ValueError(f"what it leads through is no map. Drop that whole, as in --set {first}=")
         except ValueError as error:
             raise Refusal(f"--set {path}: {error}") from None
@@ -215,8 +230,14 @@ class Stack:
         for where, layer, base in [*written, *typed]:
             own = {key: one for key, one in layer.items() if one != LOCKED and key != "extends"}
             try:
-                if "extends" in layer:
-                    own = _amended(merged(*(earlier for _, earlier in layers)), own)
+                below, keys = merged(*(earlier for _, earlier in layers)), own.pop(_ADDON_KEYS, {})
+                own = _amended(below, own) if "extends" in layer else own
+                names = [str(dig(one, "name")).strip() for one in (below | own).get("addons") or []] if keys else []
+                for name in (name for name in keys if name not in names):
+                    raise ValueError(f"there is no add-on {name!r}. {suggestion(name, names)}")
+                own |= (
+                    _amended(below | own, {"addons": [{"name": name, **keys[name]} for name in keys]}) if keys else {}
+                )
                 layers.append((where, paths.of_addons(own, base)))
             except ValueError as error:
                 raise Refusal(f"{where}: addons: {error}") from None

@@ -6,6 +6,7 @@ so then it counts only where its key, variable or flag says that it is an image.
 
 import json
 import re
+from functools import cache
 from typing import Any
 
 from testbed.core import objects
@@ -28,6 +29,7 @@ def is_reference(text: str) -> bool:
     return len(text) < 500 and bool(_REFERENCE.fullmatch(text))
 
 
+@cache
 def repository(image: str) -> str:
     """The same for every spelling and tag of an image."""
     return split_image(qualified_image(image))[0]

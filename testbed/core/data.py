@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,12 @@ Data = dict[str, Any]
 
 def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def to_json(data: object) -> str:
+    """For a reader of YAML, as Helm and a server-side apply are. It cannot read an emoji's escaped surrogates."""
+    pair = r"\\\\|(\\ud[89ab]..\\ud[c-f]..)"
+    return re.sub(pair, lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], json.dumps(data))
 
 
 def dig(data: Any, path: str, default: Any = None) -> Any:

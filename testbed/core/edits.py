@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from copy import deepcopy
 from typing import Any, Protocol
 
@@ -128,19 +128,46 @@ def undone(live: Data, declared: Data, before: Settled) -> Data:
     return result
 
 
-def as_applied(live: Data) -> list[Data]:
+def _stated(fields: Data, declared: Any) -> Data:
+    """Those of the fields that the declaration states. The API server counts its defaults as the creator's."""
+    found = {}
+    for step, inner in fields.items():
+        if step.startswith("f:") and isinstance(declared, dict) and declared.get(step[2:]) is not None:
+            value, within = declared[step[2:]], _stated(inner, declared[step[2:]])
+            if within or not (value and set(inner) - {"."}):
+                found[step] = within
+        elif step.startswith("k:") and isinstance(declared, list):
+            key = json.loads(step[2:])  # it may hold a default, such as a port's protocol
+            for item in (one for one in declared if isinstance(one, dict) and key.keys() & one.keys()):
+                if all(item.get(name, value) == value for name, value in key.items()):
+                    found[step] = {".": {}} | _stated(inner, item)
+        elif step.startswith("v:") and isinstance(declared, list) and json.loads(step[2:]) in declared:
+            found[step] = {}
+    return found
+
+
+def as_applied(live: Data, declared: Data) -> list[Data]:
     """Its writers, with what we created or mended counted as applied; or a field that the plan drops would stay.
 
-    The marks are set apart, so that an apply that lacks them, as Pulumi's does, leaves them on.
+    The environment's labels are set apart, so that an apply that lacks them, as Pulumi's does, leaves them on.
     """
     own = [one for one in _entries(live, re.compile(MANAGER)) if not one.get("subresource")]
-    fields, marks = deepcopy(_fields(own)), dict[str, Data]()
-    for section, name in (("f:labels", labels.ENVIRONMENT), ("f:annotations", labels.ORIGINAL)):
-        if (held := fields.get("f:metadata", {}).get(section, {})).pop(f"f:{name}", None) is not None:
-            marks[section] = {f"f:{name}": {}} | ({".": held.pop(".")} if "." in held else {})
-            if not held:
-                del fields["f:metadata"][section]
-    fields = {name: inner for name, inner in fields.items() if inner or name != "f:metadata"}
-    written = {"Apply": fields, "Update": marks and {"f:metadata": marks}}
-    ours = [one | {"operation": how, "fieldsV1": what} for one in own[:1] for how, what in written.items() if what]
+    written = _fields(own)
+    if isinstance(declared.get("stringData"), dict):
+        declared = declared | {"data": (declared.get("data") or {}) | declared["stringData"]}
+    applied = merged(_fields([one for one in own if one["operation"] == "Apply"]), _stated(written, declared))
+    apart = _stated(written, {"metadata": labels.of(live, "any")})
+    sets = {"Apply": _without(applied, apart), "Update": apart}
+    ours = [one | {"operation": how, "fieldsV1": what} for one in own[:1] for how, what in sets.items() if what]
     return [*ours, *(one for one in _entries(live) if one not in own)]
+
+
+def _without(fields: Data, others: Data) -> Data:
+    rest = {step: _without(inner, others[step]) if step in others else inner for step, inner in fields.items()}
+    return {step: inner for step, inner in rest.items() if inner or step not in others}
+
+
+def labelled_by_hand(live: Data, known: Collection[str] = ()) -> dict[str, list[str]]:
+    """The keys of the labels and annotations that people have set, but for the `known` writes."""
+    written = _fields([one for one in _entries(live, _BY_HAND) if digest(one) not in known]).get("f:metadata", {})
+    return {name: [key[2:] for key in written.get(f"f:{name}", {}) if key != "."] for name in ("labels", "annotations")}

@@ -1,4 +1,4 @@
-"""The marks by which an object is known for one environment's."""
+"""The label and the annotation by which an object is known for one environment's."""
 
 from testbed.core import objects
 from testbed.core.data import Data, dig, merged

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from testbed.core import kinds
-from testbed.core.data import Data, dig, walk
+from testbed.core.data import Data, dig, merged, walk
 
 # The file that an object came from. It travels beside the object's own fields and never reaches a cluster.
 ORIGIN = "$origin"
@@ -16,6 +16,7 @@ _WORKLOADS = {
 }
 FAKE_NODE = "kwok.x-k8s.io/node"
 GPU = "nvidia.com/gpu"
+TTL = "testbed/ttl-seconds"
 
 
 def make(api_version: str, kind: str, name: str, namespace: str = "", **fields: Any) -> Data:
@@ -68,7 +69,15 @@ def runs_once(item: Data) -> bool:
 
 
 def may_vanish(item: Data) -> bool:
-    return is_a(item, "batch", "Job") and "ttlSecondsAfterFinished" in dig(item, "spec", {})
+    return is_a(item, "batch", "Job") and dig(item, "spec.ttlSecondsAfterFinished") is not None
+
+
+def without_ttl(item: Data) -> Data:
+    """A Job gets its TTL only once it has been seen to succeed, or it could fail and go unseen."""
+    if not may_vanish(item) or hooks(item):
+        return item
+    spec = dict(item["spec"])
+    return merged(item, {"metadata": {"annotations": {TTL: str(spec.pop("ttlSecondsAfterFinished"))}}}) | {"spec": spec}
 
 
 def owners(item: Data) -> set[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from testbed.core.data import Data, dig, walk
 from testbed.core.errors import tail
-from testbed.core.status import condition
+from testbed.core.status import condition, holds
 
 # Reads the last lines of a pod's container.
 Logs = Callable[[Data, str, int], str]
@@ -24,6 +24,25 @@ class Trouble:
 
 def statuses(pod: Data) -> list[Data]:
     return [*dig(pod, "status.initContainerStatuses", []), *dig(pod, "status.containerStatuses", [])]
+
+
+def restart_count(pod: Data) -> int:
+    return sum(one["restartCount"] for one in statuses(pod))
+
+
+def is_crashing(pod: Data) -> bool:
+    """Whether a container has exited with an error, and its kubelet is to start it again."""
+    ends = [
+        dig(one, "state.terminated") or dig(one, "lastState.terminated") for one in statuses(pod) if not one["ready"]
+    ]
+    return dig(pod, "status.phase") != "Failed" and any(dig(end, "exitCode") for end in ends)
+
+
+def is_starting(pod: Data) -> bool:
+    is_over = dig(pod, "status.phase") in ("Succeeded", "Failed") or dig(pod, "metadata.deletionTimestamp")
+    is_stuck = any(dig(one, "state.waiting.reason") in _STUCK for one in statuses(pod))
+    is_placed = condition(pod, "PodScheduled").get("status") != "False"
+    return is_placed and not (is_over or is_stuck or holds(pod, "Ready") or restart_count(pod) or is_crashing(pod))
 
 
 def reads(pod: Data) -> set[tuple[str, str]]:
@@ -61,7 +80,7 @@ def trouble(logs: Logs, pod: Data, restarts: int = _TOLERATED_RESTARTS) -> Troub
     return None
 
 
-def worst(logs: Logs, pods: list[Data]) -> Trouble | None:
+def worst(logs: Logs, pods: list[Data], restarts: int = _TOLERATED_RESTARTS) -> Trouble | None:
     """Looks at the newest pod of each workload, since an older one may be what an update is replacing."""
     newest = {}
     for pod in sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"]):
@@ -69,5 +88,5 @@ def worst(logs: Logs, pods: list[Data]) -> Trouble | None:
         template = dig(metadata, "labels.pod-template-hash", "")
         if not metadata.get("deletionTimestamp"):
             newest[metadata.get("generateName", metadata["name"]).replace(template, "")] = pod
-    troubles = [found for pod in newest.values() if (found := trouble(logs, pod))]
+    troubles = [found for pod in newest.values() if (found := trouble(logs, pod, restarts))]
     return min(troubles, key=lambda found: found.patience or float("inf"), default=None)

@@ -13,10 +13,25 @@ def holds(item: Data, name: str) -> bool:
     return condition(item, name).get("status") == "True"
 
 
+def outcome(item: Data) -> bool | None:
+    """Whether a job of any kind says that it has succeeded, or None if it has not ended."""
+    said = [
+        dig(item, f"status.{path}") for path in ("phase", "state", "state.phase", "jobStatus", "applicationState.state")
+    ]
+    words = {word.lower() for word in said if isinstance(word, str)}
+    words |= {name.lower() for name in ("Complete", "Completed", "Succeeded", "Failed") if holds(item, name)}
+    is_tektons_failure = item["kind"].endswith("Run") and condition(item, "Succeeded").get("status") == "False"
+    if words & {"failed", "error", "aborted"} or is_tektons_failure:
+        return False
+    return True if words & {"complete", "completed", "succeeded", "successful"} else None
+
+
 def _lagging(wanted: int, status: Data, *counts: str) -> str | None:
     if all(status.get(count, 0) == wanted for count in counts):
         return None
-    return f"{min(status.get(count, 0) for count in counts)} of {wanted} pods are ready, and no older one may remain"
+    if status.get("replicas", 0) > status.get("updatedReplicas", wanted):
+        return "its rollout has not finished"
+    return f"{min(status.get(count, 0) for count in counts)} of {wanted} pods are ready"
 
 
 def _workload_shortfall(item: Data) -> str | None:

@@ -65,9 +65,8 @@ def archive(mirror: Mirror, image: str) -> Path:
 
 
 def unobtainable(engine: Engine, images: list[str], mirror: Mirror) -> list[str]:
-    """Not those by digest: older mirrors have none, and a node may be able to pull one itself."""
     lacking = set(images) - set(held(engine, images)) if mirror.offline else set()
-    return [f"the image {one}" for one in sorted(lacking) if "@" not in one and not archive(mirror, one).exists()]
+    return [f"the image {one}" for one in sorted(lacking) if not archive(mirror, one).exists()]
 
 
 def _fetch(engine: Engine, image: str) -> Failure | None:

@@ -46,7 +46,7 @@ def unpack(store: Store, stream: IO[bytes], wanted: list[Image], advance: Callab
             digest = f"sha256:{named[1]}" if named else None
             if member.issym():
                 links[member.name] = posixpath.normpath(posixpath.join(member.name, "..", member.linkname))
-            elif digest and store.blob(digest).exists():
+            elif digest and store.has(digest, member.size):
                 blobs[member.name] = digest
                 advance(member.size)
             elif member.isfile() and (file := archive.extractfile(member)):
@@ -55,9 +55,9 @@ def unpack(store: Store, stream: IO[bytes], wanted: list[Image], advance: Callab
                 elif digest or member.name.endswith((".tar", ".json")):
                     blobs[member.name] = store.add(chunks(file), digest)
     for entry in entries:
-        config, *layers = (blobs[links.get(name, name)] for name in [entry["Config"], *(entry["Layers"] or [])])
+        config, *layers = (blobs.get(links.get(name, name), "") for name in [entry["Config"], *(entry["Layers"] or [])])
         for image in wanted:
-            if image.name in map(qualified_image, entry["RepoTags"] or []):
+            if config and image.name in map(qualified_image, entry["RepoTags"] or []):
                 store.remember(image, config, layers)
 
 
@@ -74,7 +74,9 @@ def _save(engine: Engine, store: Store, wanted: list[Image], say: Callable[[str]
                 unpack(store, process.stdout, wanted, progress.advance)
             except (tarfile.TarError, OSError, KeyError) as error:
                 trouble = repr(error)
-        if lacking := [image.name for image in wanted if not store.manifest(image)]:
+        if lacking := [
+            image.name for image in wanted if not store.knows(image) or (trouble and not store.manifest(image))
+        ]:
             complaints.seek(0)
             said = complaints.read().decode(errors="replace") or trouble or "It changed meanwhile. Run `up` again."
             raise Failure(f"Cannot copy {', '.join(lacking)} from {engine.program} to {store.root}.\n{tail(said)}")
@@ -128,11 +130,24 @@ def _push(server: ImageServer, image: Image, say: Callable[[str], None]) -> None
         store.remember(image, manifest["config"]["digest"], [one["digest"] for one in manifest["layers"]])
 
 
+def _save_others(engine: Engine, store: Store, gapped: list[Image], say: Callable[[str], None]) -> None:
+    """Docker's containerd store saves no layer that it has unpacked for another image (moby#49473). That one has it."""
+    others = engine_images.held(engine, list(engine_images.tags(engine))).values()
+    for other in sorted(
+        (one for one in others if one.id not in {image.id for image in gapped}), key=lambda one: one.size
+    ):
+        if any(set(store.lacking(image)) & set(other.layers) for image in gapped):
+            with suppress(Failure):
+                _save(engine, store, [other], say)
+
+
 def take_in(server: ImageServer, wanted: list[Image], say: Callable[[str], None]) -> None:
-    """Afterwards the store has a manifest for each."""
+    """Afterwards the store has a manifest for each image that the engine can give whole."""
     store = server.store
     for image in (image for image in wanted if not store.manifest(image)):
         with suppress(Failure, OSError, KeyError, ValueError):  # what a push leaves undone is saved
             _push(server, image, say)
     if rest := [image for image in wanted if not store.manifest(image)]:
         _save(server.engine, store, rest, say)
+        if gapped := [image for image in rest if not store.manifest(image)]:
+            _save_others(server.engine, store, gapped, say)

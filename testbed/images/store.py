@@ -82,12 +82,23 @@ class Store:
                 file.write(chunk)
                 hasher.update(b"" if digest else chunk)
             path = self.blob(digest := digest or f"sha256:{hasher.hexdigest()}")
-            if not path.exists():
+            if not (is_there := self.has(digest, file.tell())):
                 file.flush()
                 os.fsync(file.fileno())
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.unlink() if path.exists() else draft.replace(path)
+        draft.unlink() if is_there else draft.replace(path)
         return digest
+
+    def has(self, digest: str, size: int) -> bool:
+        return self.blob(digest).exists() and self.blob(digest).stat().st_size == size
+
+    def drop_damaged(self, blobs: Iterable[str]) -> list[Path]:
+        """It reads each one whole, so it is for when a pull has failed."""
+        paths = [path for path in map(self.blob, set(blobs)) if path.exists()]
+        damaged = [path for path in paths if cache.file_digest(path) != path.parent.name]
+        for path in damaged:
+            path.unlink(missing_ok=True)
+        return damaged
 
     def read(self, digest: str) -> Data:
         return dict(json.loads(self.blob(digest).read_bytes()))
@@ -100,8 +111,14 @@ class Store:
         """A layer keeps the blob that it has, which nodes may hold already."""
         if tuple(self.read(config)["rootfs"].get("diff_ids") or []) == image.layers:
             for identity, digest in [*zip(image.layers, layers, strict=True), (image.id, config)]:
-                if not self._found(identity):
+                if digest and not self._found(identity):
                     self.point(self.root / "index" / _hex(identity), digest)
+
+    def knows(self, image: Image) -> bool:
+        return bool(self._found(image.id))
+
+    def lacking(self, image: Image) -> list[str]:
+        return [layer for layer in image.layers if not self._found(layer)]
 
     def layers(self, image: Image) -> list[str]:
         """The blobs of its first layers, as far as they are here."""

@@ -17,6 +17,9 @@ def folder_of(host: str) -> str:
 
 def _link(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError, FileNotFoundError):
+        if target.exists() and not target.samefile(source):  # a damaged blob has been replaced
+            target.unlink()
     with suppress(FileExistsError):
         target.hardlink_to(source)
 
@@ -49,4 +52,5 @@ class View:
     def hand_over(self) -> None:
         """Gives the store what was pushed here."""
         for blob in self.root.glob(f"{BLOBS}/*/*/data"):
-            _link(blob, self.store.blob(f"sha256:{blob.parent.name}"))
+            if not (kept := self.store.blob(f"sha256:{blob.parent.name}")).exists():
+                _link(blob, kept)

@@ -206,6 +206,7 @@ def programs(settings: Settings) -> Iterator[Finding]:
     if settings.hardware == "gpu" and is_ours:
         nvkind = shutil.which("nvkind")
         fix = "`testbed up` builds it, with Go 1.24 or later and a C compiler."
+        fix += "" if shutil.which("go") else " Install Go: https://go.dev/doc/install"
         yield _judge("nvkind", nvkind, nvkind or "not installed", fix, "warning" if shutil.which("go") else "error")
 
 

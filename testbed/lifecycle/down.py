@@ -9,7 +9,7 @@ from testbed import clusters
 from testbed.clients import processes, pulumi, tools
 from testbed.clusters import existing
 from testbed.clusters.interface import Say
-from testbed.core.errors import Failure
+from testbed.core.errors import Failure, Refusal
 from testbed.core.home import backend
 from testbed.images.store import Store
 from testbed.sources import cache
@@ -21,15 +21,28 @@ def exists(environment: Environment) -> bool:
     return environment.folder.exists() or bool(clusters.of(environment).lease())
 
 
+def is_protected(environment: Environment) -> bool:
+    if environment != Environment.named(environment.stack):
+        return environment.readable_record.is_protected
+    return environment.state.is_protected()
+
+
 def tear_down(environment: Environment, keep_stack: bool, say: Say, purge: bool = False) -> None:
     """`keep_stack` leaves an empty stack in the backend, where plain `pulumi` expects it."""
     cluster, state = clusters.of(environment), environment.state
     cluster.refuse_if_foreign()
+    if is_protected(environment):
+        raise Refusal(
+            f"{environment.stack} has Pulumi's `protect`, so it stays. Take that off and run `pulumi up`, "
+            "or run `pulumi state unprotect --all` and `pulumi destroy`."
+        )
     processes.end_marked(environment.cluster)
     state.refuse_if_in_use()
     locks.refuse_if_pulumi_runs(environment)
     processes.end_orphaned_plugins(backend())
     tools.extend_path()
+    with suppress(OSError):
+        state.repair()
     record = environment.readable_record
     if not (record.id or record.generation or record.location) and state.mentions(existing.ENTRY_POINT):
         state.call("destroy", "--yes", "--skip-preview", timeout=None)  # only the state knows which cluster it was

@@ -2,19 +2,45 @@
 
 from testbed.clients.kube import Kube
 from testbed.clusters.interface import Cluster
-from testbed.core import status
+from testbed.config import pins
+from testbed.core import labels, objects, status
+from testbed.core.data import Data, dig, digest
 from testbed.core.errors import ApiError
 from testbed.objects import drift, inventory
 from testbed.objects.drift import Finding
+from testbed.state.records import Layout
 
 CLUSTER = "cluster"
 _ANSWER_SECONDS = 5
 
 
-def _of_nodes(kube: Kube, names: list[str]) -> list[Finding]:
-    nodes = {node["metadata"]["name"]: node for node in (kube.all("v1", "Node", labels="type!=kwok") if names else [])}
-    late = [name for name in names if not status.holds(nodes.get(name, {}), "Ready")]
-    return [Finding(CLUSTER, f"node {name} is not Ready") for name in late]
+def _real_nodes(kube: Kube, names: list[str]) -> dict[str, Data]:
+    found = {node["metadata"]["name"]: node for node in (kube.all("v1", "Node", labels="type!=kwok") if names else [])}
+    return {name: found.get(name, {}) for name in names}
+
+
+def _of_nodes(kube: Kube, layout: Layout) -> list[Finding]:
+    nodes = _real_nodes(kube, layout.nodes)
+    texts = [f"node {name} is not Ready" for name, node in nodes.items() if not status.holds(node, "Ready")]
+    if all(dig(nodes[name], "spec.unschedulable") for name in layout.hosts):
+        texts += [f"node {name} is cordoned" for name in layout.hosts]
+    return [Finding(CLUSTER, text) for text in texts]
+
+
+def admission(cluster: Cluster) -> str:
+    """It changes with what could keep a pod from running: a taint, a cordon, a quota, or a webhook that refuses."""
+    record, kube, refusal = cluster.environment.record, cluster.connect(_ANSWER_SECONDS * 3), 0
+    spec = {"containers": [{"name": "probe", "image": pins.PROOF_IMAGE}]}
+    try:
+        path = kube.path("v1", "Pod", labels.namespace(record.id))
+        kube.request("POST", f"{path}?dryRun=All", objects.make("v1", "Pod", "testbed-probe", spec=spec))
+    except ApiError as error:
+        refusal = error.code
+    nodes = _real_nodes(kube, record.layout.nodes).values()
+    taints = [
+        [one for one in dig(node, "spec.taints", []) if "node.kubernetes.io/" not in one["key"]] for node in nodes
+    ]
+    return digest(refusal, taints, [dig(node, "spec.unschedulable") for node in nodes])
 
 
 def findings(cluster: Cluster) -> list[Finding]:
@@ -25,6 +51,6 @@ def findings(cluster: Cluster) -> list[Finding]:
         return [Finding(CLUSTER, f"{name} is {state.replace('exited', 'stopped')}") for name, state in halted.items()]
     try:
         kube = cluster.connect(_ANSWER_SECONDS)
-        return [*_of_nodes(kube, record.layout.nodes), *drift.findings(kube, inventory.of_all(cluster.environment))]
+        return [*_of_nodes(kube, record.layout), *drift.findings(kube, inventory.of_all(cluster.environment))]
     except ApiError as error:
         return [Finding(CLUSTER, str(error))]

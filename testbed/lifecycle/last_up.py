@@ -28,7 +28,13 @@ class Tokens:
 
 
 def _surroundings(cluster: Cluster, watched: list[str]) -> Surroundings:
-    return Surroundings(cluster.boots(), watched, digest(engine_images.ids(cluster.engine, watched)))
+    return Surroundings(
+        cluster.boots(), watched, digest(engine_images.ids(cluster.engine, watched)), health.admission(cluster)
+    )
+
+
+def differences(recorded: dict[str, str], identity: dict[str, str]) -> list[str]:
+    return [name for name, value in identity.items() if recorded.get(name, value) != value]
 
 
 def examine(cluster: Cluster, identity: dict[str, str], is_preview: bool) -> Tokens:
@@ -48,7 +54,7 @@ def examine(cluster: Cluster, identity: dict[str, str], is_preview: bool) -> Tok
     present, nodes = cluster.containers(), record.layout.nodes
     if nodes and nodes[0] not in present:
         return anew("its control plane is gone")
-    changed = tuple(name for name, value in identity.items() if record.identity.get(name, value) != value)
+    changed = tuple(differences(record.identity, identity))
     if changed and not cluster.is_shared:
         return anew(f"its {' and its '.join(changed)} cannot be changed in place", changed=changed)
     if lost := [name for name in nodes if name not in present]:

@@ -26,7 +26,7 @@ def _watchdog(environment: Environment, *verb: str) -> Watchdog:
     return Watchdog(environment.folder, [sys.executable, "-m", "testbed", *verb])
 
 
-def _mark(environment: Environment, is_temporary: bool) -> None:
+def _set_temporary(environment: Environment, is_temporary: bool) -> None:
     with environment.changing() as record:
         record.is_temporary = is_temporary
 
@@ -47,12 +47,12 @@ def _owned(stack: Stack, environment: Environment, warn: Callable[[str], None]) 
     watchdog, tenancy = _watchdog(environment, "down", "--", stack.name), Tenancy()
     try:
         environment.begin()
-        _mark(environment, is_temporary=True)
+        _set_temporary(environment, is_temporary=True)
         yield tenancy
     finally:
         if tenancy.keep:
             processes.end_marked(environment.cluster)
-            _mark(environment, is_temporary=False)
+            _set_temporary(environment, is_temporary=False)
             clusters.of(environment).renew(stack.settings.ttl)
             watchdog.postpone(int(time.time()) + stack.settings.ttl)
         else:

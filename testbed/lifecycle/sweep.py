@@ -16,7 +16,7 @@ from testbed.config import stacks
 from testbed.core.home import home
 from testbed.images import engine_images
 from testbed.images.store import Store
-from testbed.lifecycle.down import tear_down
+from testbed.lifecycle.down import is_protected, tear_down
 from testbed.sources import cache
 from testbed.state import lease, locks
 from testbed.state.environment import Environment
@@ -37,11 +37,9 @@ class Entry:
     @property
     def verdict(self) -> str | None:
         """Why a sweep removes it."""
-        if self.health == "busy":
-            return None
-        if self.health in ("orphaned", "missing"):
-            return self.health
-        return "expired" if self.expires and self.expires <= time.time() else None
+        is_expired = self.health != "busy" and self.expires and self.expires <= time.time()
+        reason = self.health if self.health in ("orphaned", "missing") else "expired" if is_expired else None
+        return None if reason and is_protected(self.cluster.environment) else reason
 
 
 def _is_gone(path: os.PathLike[str]) -> bool:

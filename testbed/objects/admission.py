@@ -36,7 +36,7 @@ def _needs(kube: Kube, items: list[Data], existing: set[str]) -> set[tuple[str, 
     return needs
 
 
-def _denied(kube: Kube, need: tuple[str, str, str, str]) -> str | None:
+def denied(kube: Kube, need: tuple[str, str, str, str]) -> str | None:
     attributes = dict(zip(("verb", "group", "resource", "namespace"), need, strict=True))
     review = kube.request(
         "POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", {"spec": {"resourceAttributes": attributes}}
@@ -70,7 +70,7 @@ def admit(session: Session, items: list[Data], releases: list[helm.Release]) -> 
     used_as_they_are = {objects.key(item) for item in namespaces if kube.find(item)}
     secrets = [objects.make("v1", "Secret", "", release.namespace) for release in releases]
     with ThreadPoolExecutor(8) as pool:
-        answers = pool.map(lambda need: _denied(kube, need), sorted(_needs(kube, items + secrets, used_as_they_are)))
+        answers = pool.map(lambda need: denied(kube, need), sorted(_needs(kube, items + secrets, used_as_they_are)))
         _refuse(
             "This context's user may not:",
             list(filter(None, answers)),

@@ -69,9 +69,8 @@ def onto(live: Data, item: Data) -> Data:
 
 
 def _create(session: Session, item: Data) -> Data:
-    made = session.kube.create(session.marked(item))
-    session.kube.amend(made, {"managedFields": edits.as_applied(made)})
-    return made
+    made = session.kube.create(session.marked(item := objects.without_ttl(item)))
+    return session.kube.amend(made, {"managedFields": edits.as_applied(made, item)}) or made
 
 
 def _mend(session: Session, item: Data, entry: Entry, seen: Data) -> None:
@@ -86,7 +85,7 @@ def _mend(session: Session, item: Data, entry: Entry, seen: Data) -> None:
         if entry.is_adopted or _holds_data(session, live):
             return session.say(f"note: {objects.title(live)} stays as it was edited: only deleting it would undo that.")
         return make_way(session, live)
-    session.kube.amend(mended, {"managedFields": edits.as_applied(mended)})
+    session.kube.amend(mended, {"managedFields": edits.as_applied(mended, item)})
 
 
 def _trouble(session: Session, held: Inventory, error: ApiError) -> Trouble:
@@ -102,7 +101,7 @@ def _trouble(session: Session, held: Inventory, error: ApiError) -> Trouble:
 def _update(session: Session, item: Data, entry: Entry, is_changed: bool, live: Data) -> Data | None:
     """Returns the object as it then is, unless it needed no apply."""
     is_ours = not entry.is_adopted
-    if is_ours and not labels.carries(live, session.ownership.id):  # an edit has dropped the marks
+    if is_ours and not labels.carries(live, session.ownership.id):  # an edit has dropped the label
         session.ownership.claim(live)
     # A fake node's size is part of its status, which is written only when it is made.
     starts_over = (
@@ -146,7 +145,7 @@ def _put(session: Session, item: Data, entry: Entry, wanted: str, live: Data | N
     else:
         made = None if entry.may_vanish and entry.digest == wanted else _create(session, item)
     if made:
-        entry.digest, entry.is_adopted = wanted, not session.owns(made)
+        entry.digest, entry.is_adopted, entry.may_vanish = wanted, not session.owns(made), False
         entry.uid = "" if entry.is_adopted else made["metadata"]["uid"]
         inventory.settle(entry, made)
 

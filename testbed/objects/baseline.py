@@ -1,12 +1,13 @@
 """What our own cluster holds because `up` made it so. All else is the user's, and `reset` removes it."""
 
 import time
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from testbed.core import objects
+from testbed.core import edits, labels, objects
 from testbed.core.data import Data, dig
-from testbed.objects import dependents, inventory, listing
+from testbed.objects import dependents, inventory, listing, stock
 from testbed.objects.session import Session
 from testbed.state import files
 from testbed.state.environment import Environment
@@ -25,28 +26,45 @@ def _seconds(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp.replace("Z", "+00:00")).timestamp()
 
 
-def _known(session: Session, items: list[Data]) -> set[str]:
-    """Controllers make things that carry no mark. Those that appeared while an `up` was at work are its doing."""
+def _during_up(session: Session) -> Callable[[str], bool]:
+    """Controllers make things that carry no ID. What happened while an `up` was at work is its doing."""
     skew = _seconds(session.kube.now()) - time.time()
     skew = skew if abs(skew) > 2 else 0  # the server tells whole seconds
     windows = [(int(began + skew), ended + skew) for began, ended in session.environment.windows]
+    return lambda moment: bool(moment) and any(began <= _seconds(moment) <= ended for began, ended in windows)
 
-    def is_ups_doing(item: Data) -> bool:
-        made = _seconds(item["metadata"]["creationTimestamp"])
-        return any(began <= made <= ended for began, ended in windows)
 
-    return {*of(session.environment).keys, *map(objects.key, filter(is_ups_doing, items))}
+def _known(session: Session, items: list[Data]) -> set[str]:
+    during_up = _during_up(session)
+    made = [item for item in items if during_up(item["metadata"]["creationTimestamp"])]
+    return {*of(session.environment).keys, *map(objects.key, made)}
+
+
+def _node(live: Data, before: Data | None) -> Data:
+    now, by_hand = dig(live, "metadata.labels", {}), edits.labelled_by_hand(live)["labels"] if before else []
+    kept = dig(before, "labels", {}) | {key: value for key, value in now.items() if key not in by_hand}
+    return {"labels": kept, "taints": dig(before, "taints", dig(live, "spec.taints", []))}
 
 
 def extend(session: Session) -> None:
     """At the end of a good `up`."""
     before, keys = of(session.environment), _known(session, listing.of_cluster(session.kube).items)
     nodes = {
-        node["metadata"]["name"]: {"labels": dig(node, "metadata.labels", {}), "taints": dig(node, "spec.taints", [])}
+        node["metadata"]["name"]: _node(node, before.nodes.get(node["metadata"]["name"]))
         for node in session.kube.all("v1", "Node")
         if objects.key(node) in keys
     }
-    files.write(_path(session.environment), Baseline(sorted(keys), nodes | before.nodes))
+    during_up, declared = _during_up(session), inventory.everything(inventory.of_all(session.environment))
+    copies = before.stock | {
+        key: item
+        for key, item in stock.live(session).items()
+        if (key in before.stock and any(during_up(moment) for _, moment in stock.writes(item)))
+        or (key in keys and not before.stock)
+    }
+    # What a part adds to, its `up` mends. What a part's hook or controller has made may go with that part.
+    own = {key: one for key, one in copies.items() if key in before.stock or stock.is_kubernetes_own(one)}
+    copies = {key: one for key, one in own.items() if key not in declared or not declared[key].is_adopted}
+    files.write(_path(session.environment), Baseline(sorted(keys), nodes, copies))
 
 
 def extras(session: Session) -> list[Data]:
@@ -70,6 +88,8 @@ def extras(session: Session) -> list[Data]:
         owners = [by_uid.get(owner["uid"], {}) for owner in dig(item, "metadata.ownerReferences", [])]
         is_leader = objects.is_a(item, "coordination.k8s.io", "Lease") and item["metadata"]["namespace"] in running
         inherited = depth < 10 and any(is_known(owner, depth + 1) for owner in owners if owner)
-        return objects.key(item) in known or is_leader or inherited
+        # Helm needs its history to upgrade a release that a test has changed.
+        is_history = labels.is_revision(item) and session.owns(item)
+        return objects.key(item) in known or is_leader or inherited or is_history
 
     return [one for one in items if not (is_known(one) or dependents.comes_with_namespace(one))]

@@ -29,7 +29,7 @@ def find(session: Session, known: Inheritance) -> list[Data]:
         if (entry := entries.get(objects.key(live))) and entry.uid:
             return entry.uid == live["metadata"]["uid"] and not entry.is_adopted
         if labels.carries(live, name, _OLD_ORIGINAL) and labels.is_revision(live):
-            return not held or helm.Release.keeping(live) in recorded
+            return not held or helm.Release.of_revision(live) in recorded
         if labels.carries(live, name, _OLD_ORIGINAL):
             return not held or bool(entry) or _is_unlisted(live)
         if session.is_shared:
@@ -41,10 +41,10 @@ def find(session: Session, known: Inheritance) -> list[Data]:
         return is_applied or (is_listed and edits.may_be_ours(live))
 
     found = {objects.key(one): one for one in items if is_made(one)}
-    releases = {helm.Release.keeping(one) for one in found.values() if labels.is_revision(one)}
-    releases |= {helm.Release.holding(one) for one in found.values() if known.is_format_1}
+    releases = {helm.Release.of_revision(one) for one in found.values() if labels.is_revision(one)}
+    releases |= {helm.Release.of_object(one) for one in found.values() if known.is_format_1}
     charted, hooks = set[str](), set[str]()
-    for secret in (one for one in items if labels.is_revision(one) and helm.Release.keeping(one) in releases):
+    for secret in (one for one in items if labels.is_revision(one) and helm.Release.of_revision(one) in releases):
         found[objects.key(secret)] = secret
         revision = helm.Revision.read(session.kube, secret)
         charted |= set(map(objects.key, revision.objects))
@@ -52,7 +52,7 @@ def find(session: Session, known: Inheritance) -> list[Data]:
     for item in items:
         key = objects.key(item)
         is_charted = (
-            key in charted and helm.Release.holding(item) in releases and not (key in entries and entries[key].uid)
+            key in charted and helm.Release.of_object(item) in releases and not (key in entries and entries[key].uid)
         )
         if is_charted or (key in hooks and objects.hooks(item)):
             found[key] = item

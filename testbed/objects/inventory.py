@@ -48,7 +48,6 @@ def declare(held: Inventory, item: Data, by_helm: bool = False) -> Entry:
     entry = held.objects.setdefault(key, held.former.pop(key, Entry("")))
     entry.api_version, entry.is_charted = item["apiVersion"], by_helm
     entry.runs_pods = objects.is_workload(item) and dig(item, "spec.replicas") != 0
-    entry.may_vanish = objects.may_vanish(item)
     # One that is declared empty is for a controller to fill.
     entry.is_read = objects.is_a(item, "", "ConfigMap", "Secret") and any(map(item.get, _CONTENTS))
     is_kept = by_helm and labels.annotation(item, "helm.sh/resource-policy") == "keep"

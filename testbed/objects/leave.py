@@ -84,7 +84,7 @@ class Departure:
                 break
             custom = [one for one in going if order.rank(one) == order.CUSTOM and self._is_deletable(one)]
             delete(session, custom, self._may_go)
-            for release in {helm.Release.keeping(one) for one in going if labels.is_revision(one)}:
+            for release in {helm.Release.of_revision(one) for one in going if labels.is_revision(one)}:
                 with suppress(Failure):  # its delete hooks have had their chance, and its objects carry the ID
                     releases.uninstall(session, release, Inventory(), set())
             spared = {one.container["metadata"]["uid"]: one for one in delete(session, going, self._may_go)}

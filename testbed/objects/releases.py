@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from testbed.clients import helm
-from testbed.core import labels, objects, pods, status
+from testbed.core import labels, objects, patching, pods, status
 from testbed.core.data import Data, digest
 from testbed.core.errors import ApiError, Failure
 from testbed.core.pending import Pending
 from testbed.core.pods import Trouble
-from testbed.objects import apply, dependents, inventory
+from testbed.objects import apply, dependents, drift, inventory
 from testbed.objects.delete import delete, is_container, obstacle
 from testbed.objects.session import Session
 from testbed.state.records import Inventory, ReleaseEntry
@@ -32,7 +32,7 @@ def _installed(release: helm.Release, revision: helm.Revision) -> list[Data]:
     """Its objects as Helm writes them, but for the ID, which an object gets only by being made."""
     items = list(map(labels.unmarked, revision.objects))
     for item in items:
-        item["metadata"] |= {name: (item["metadata"].get(name) or {}) | one for name, one in release.marks().items()}
+        item["metadata"] |= {name: (item["metadata"].get(name) or {}) | one for name, one in release.metadata().items()}
     return items
 
 
@@ -86,8 +86,8 @@ def _clear_the_way(session: Session, release: helm.Release, coming: helm.Revisio
             raise apply.taken(live)
     for item, live in there:
         key = objects.key(item)
-        if helm.Release.holding(live) != release:
-            session.kube.amend(live, release.marks())
+        if helm.Release.of_object(live) != release:
+            session.kube.amend(live, release.metadata())
         is_changed = key not in known or known[key].digest != wanted.get(key)
         if apply.has_failed(live) or (is_changed and (objects.runs_once(item) or _is_immutable(session, item, live))):
             apply.make_way(session, live)
@@ -144,16 +144,24 @@ def _coming(session: Session, release: helm.Release, chart: Data, event: str) ->
     return helm.Revision({}, coming.objects, _running_at(coming.hooks, event) if chart["has_hooks"] else [])
 
 
-def install(session: Session, held: Inventory, chart: Data) -> list[Data]:
+def install(session: Session, held: Inventory, chart: Data, ignored: dict[str, list[str]]) -> list[Data]:
     """Installs, upgrades, mends, or picks up where it was cut off. Returns the release's objects."""
     kube, release = session.kube, helm.Release(chart["release"], chart["namespace"])
     kube.scope(chart["rendered"], release.namespace)
     expected = [item for item in chart["rendered"] if not objects.hooks(item)]
-    wanted, content = apply.digests(expected), digest(chart["digest"], chart["values"], chart["built"], expected)
+    wanted, content = (
+        apply.digests(expected),
+        digest(chart["digest"], chart["values"], chart["built"], expected, *chart["edits"].values()),
+    )
+    kept = drift.ignored(kube, expected, ignored)
+    chart = chart | {
+        "edits": {key: [*chart["edits"].get(key, []), *kept.get(key, [])] for key in chart["edits"] | kept}
+    }
     session.wait("its hooks", lambda: claim_hooks(session, held))
     secrets = session.wait("Helm's records", lambda: _usable(session, release))
     is_deployed = bool(secrets) and helm.state(secrets[-1]) == "deployed"
-    is_current = is_deployed and held.release == ReleaseEntry(release.name, release.namespace, content)
+    is_as_installed = is_deployed and held.release.revision in ("", secrets[-1]["metadata"]["uid"])
+    is_current = is_as_installed and held.release.digest == content
 
     last = [
         (one, helm.Revision.read(kube, one)) for one in secrets if one is secrets[-1] or helm.state(one) == "deployed"
@@ -164,11 +172,13 @@ def install(session: Session, held: Inventory, chart: Data) -> list[Data]:
     if is_deployed:  # what Helm itself made is the truth, with all that the chart drew at random
         staying = [one for one in before if is_current or (objects.key(one) in wanted and not objects.runs_once(one))]
         for item in staying:
+            patching.apply(item, kept.get(objects.key(item), []))
             entry = inventory.declare(held, item, by_helm=True)
             entry.digest = wanted.get(objects.key(item), "") if entry.digest is None else entry.digest
         known = {key: held.objects[key].digest or "" for key in map(objects.key, staying)}
         apply.apply(session, held, staying, known, by_helm=True)
         if is_current:
+            held.release.revision = secrets[-1]["metadata"]["uid"]
             return before
 
     coming = _coming(session, release, chart, "upgrade" if secrets else "install")
@@ -184,11 +194,12 @@ def install(session: Session, held: Inventory, chart: Data) -> list[Data]:
     finally:
         with suppress(ApiError):  # then the next step does it
             claim_hooks(session, held)
-    made = _installed(release, helm.Revision.read(kube, release.revisions(kube)[-1]))
+    made = _installed(release, helm.Revision.read(kube, newest := release.revisions(kube)[-1]))
     for item in made:
         entry = inventory.declare(held, item, by_helm=True)
         entry.digest, entry.uid, entry.fields, entry.is_adopted = wanted.get(objects.key(item), ""), "", {}, False
-    held.release.digest = content
+        entry.may_vanish = False
+    held.release.digest, held.release.revision = content, newest["metadata"]["uid"]
     return made
 
 

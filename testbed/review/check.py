@@ -7,7 +7,7 @@ from functools import partial
 
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
-from testbed.catalog.kind import api_flags, kubernetes
+from testbed.catalog.kind import api_flags
 from testbed.clients.kube import Kube
 from testbed.config.stacks import Stack
 from testbed.core import objects
@@ -91,9 +91,10 @@ def check(chosen: list[Stack]) -> Iterator[Verdict]:
     by_server: dict[tuple[str, tuple[tuple[str, str], ...]], dict[str, list[Data]]] = {}
     for stack in chosen:
         plan, settings = plan_of(stack), stack.settings
-        version, flags = settings.kubernetes, {}
-        if settings.kind_config:
-            version, flags = str(kubernetes(plan.cluster.config, settings)), api_flags(plan.cluster.config, settings)
+        version, flags = (
+            plan.cluster.kubernetes,
+            api_flags(plan.cluster.config, settings) if settings.cluster == "kind" else {},
+        )
         manifests = by_server.setdefault((version, tuple(flags.items())), {})
         manifests[stack.name] = [item for part in plan.parts for item in part.manifest()]
     for (version, given), manifests in sorted(by_server.items()):

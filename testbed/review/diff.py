@@ -28,7 +28,6 @@ class Revision:
     # By the stack's name, followed by the settings that a suite gives it.
     views: dict[tuple[str, ...], View]
     error: str = ""
-    has_variants: bool = True
 
 
 @dataclass
@@ -144,9 +143,6 @@ def compare(before: Revision, after: Revision, base: str = "the base", root: Pat
         label = f"{stack} with {' '.join(own)}"
         if not (old and new):
             changes = [] if own else [Change("The whole stack", "added" if new else "removed")]
-            notes += [f"{label} is not compared, since {base} cannot plan it."] * (
-                own != [] and not before.has_variants
-            )
         elif old.error:
             changes = []
             notes.append(f"{label} is not compared. {'' if new.error else f'At {base}: '}{new.error or old.error}")

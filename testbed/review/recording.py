@@ -109,7 +109,7 @@ class Recorder(Reader):
             return Reader.chart(self, chart, release, namespace, values, *custom_kinds)
 
         folder = folder.resolve()
-        if (call := repr([folder, release, namespace, values, custom_kinds])) not in self._answers:
+        if (call := repr([folder, release, namespace, values, custom_kinds, self.kubernetes])) not in self._answers:
             start = len(self._opened)
             chart, content, items = render(folder)
             defaults = yamlfile.document(file) if (file := folder / "values.yaml").is_file() else {}

@@ -11,8 +11,7 @@ from testbed.ci import matrix
 from testbed.ci.suites import Suites
 from testbed.clients import git, shell
 from testbed.config.stacks import Stack
-from testbed.core import objects
-from testbed.core.data import Data, dig
+from testbed.core.data import Data
 from testbed.core.errors import Refusal
 from testbed.core.home import PROJECT
 from testbed.review.diff import Diff, Revision, View, compare
@@ -58,12 +57,10 @@ def _variants(
 
 
 def _revision(answer: Data) -> Revision:
-    if "views" not in answer:  # a refusal, or the first release's form
-        views: dict[tuple[str, ...], View] = {
-            (stack,): View({objects.key(one) if dig(one, "kind") else name: one for name, one in things.items()})
-            for stack, things in answer.get("stacks", {}).items()
-        }
-        return Revision(views, answer.get("error", ""), has_variants=False)
+    if "stacks" in answer:
+        return Revision({}, "its testbed is older than 0.2.0")
+    if "views" not in answer:
+        return Revision({}, answer.get("error", ""))
     values = answer["values"]
 
     def view(given: Data) -> View:

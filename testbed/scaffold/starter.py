@@ -1,6 +1,5 @@
 """The stack file and the workflow that a project starts from."""
 
-import io
 import json
 import os
 import re
@@ -11,13 +10,13 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-from dockerfile_parse import DockerfileParser
-
 from testbed.config import pins
 from testbed.core import objects, yamlfile
 from testbed.core.data import Data, dig
 from testbed.core.errors import Refusal
 from testbed.scaffold.survey import Install, Survey, tag_value
+from testbed.sources.dockerfile import copied
+from testbed.sources.dockerfile import instructions as instructions_of
 
 _STACKS = Path("stacks")
 _WORKFLOW = Path(".github/workflows/testbed.yaml")
@@ -135,7 +134,7 @@ class _Draft:
         return addon
 
     def _image(self, name: str, dockerfile: Path) -> Data:
-        instructions = DockerfileParser(fileobj=io.BytesIO(self.survey.text(dockerfile).encode())).structure
+        instructions = list(instructions_of(self.survey.text(dockerfile)))
         context = self._context(dockerfile, list(_copied(instructions)))
         self.chosen.append(f"the image {name}, from {dockerfile} with the context {context}")
         image: Data = {"name": name, "context": _from_stacks(context)}
@@ -174,18 +173,16 @@ def _from_stacks(path: Path) -> str:
     return os.path.relpath(path, _STACKS)
 
 
-def _copied(instructions: list[Data]) -> Iterator[str]:
-    for one in instructions:
-        if one["instruction"] in ("COPY", "ADD") and not re.search(r"--from=|<<", one["value"]):
-            *sources, _ = [word for word in re.findall(r'[^\s",\[\]]+', one["value"]) if word[:2] != "--"] or [""]
-            plain = [source for source in sources if not re.search(r"\$|://|\*\*", source)]
-            yield from (os.path.normpath(f"/{source}").lstrip("/") or "." for source in plain)
+def _copied(instructions: list[tuple[str, str]]) -> Iterator[str]:
+    sources = (source for name, text in instructions if name in ("COPY", "ADD") for source in copied(name, text))
+    plain = (source for source in sources if not re.search(r"\$|://|\*\*", source))
+    return (os.path.normpath(f"/{source}").lstrip("/") or "." for source in plain)
 
 
-def _required(instructions: list[Data]) -> list[str]:
+def _required(instructions: list[tuple[str, str]]) -> list[str]:
     """The arguments that a FROM needs, and that have no real default."""
-    bases = " ".join(re.sub(r"--\S+", "", one["value"]) for one in instructions if one["instruction"] == "FROM")
-    declared = [one["value"].partition("=") for one in instructions if one["instruction"] == "ARG"]
+    bases = " ".join(re.sub(r"--\S+", "", text) for name, text in instructions if name == "FROM")
+    declared = [text.partition("=") for name, text in instructions if name == "ARG"]
     defaults = {name.strip(): default.strip("\"' ") for name, _, default in reversed(declared)}
     used = dict.fromkeys(re.findall(r"\$\{?(\w+)\b(?!:)", bases) + re.findall(r"\$(\w+):", bases))
     return [

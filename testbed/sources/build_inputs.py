@@ -1,23 +1,18 @@
 """What an image is built from. Its digest decides whether to build; the image's own ID is its tag."""
 
-import io
-import json
 import os
 import re
-import shlex
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from dockerfile_parse import DockerfileParser
 from pathspec import GitIgnoreSpec
 
 from testbed.core.data import digest
 from testbed.core.errors import Refusal
 from testbed.core.images import IMAGE_CONTEXT, Build
-from testbed.sources import cache
+from testbed.sources import cache, dockerfile
 
-_HEREDOC = re.compile(r"(?ims)^([ \t]*(?:RUN|COPY|ADD)\b(?:[^\n]|\\\n)*?(?<!<)<<-?[\"']?(\w+)[^\n]*\n).*?^\t*\2$")
 _REMOTE = re.compile(r"[a-z][a-z0-9+-]*://|git@")
 # Of a repository, a build can tell the commit and the tags. The rest changes with every `git status`.
 _GIT = ["**/.git/*", "!**/.git/HEAD", "!**/.git/packed-refs", "!**/.git/refs", "**/.git/refs/remotes"]
@@ -36,8 +31,7 @@ def _dockerfile(build: Build) -> Path:
 
 
 def _instructions(build: Build) -> list[tuple[str, str]]:
-    text = _HEREDOC.sub(r"\1", _text(_dockerfile(build)))
-    return [(one["instruction"], one["value"]) for one in DockerfileParser(fileobj=io.BytesIO(text.encode())).structure]
+    return list(dockerfile.instructions(_text(_dockerfile(build))))
 
 
 def _expanded(text: str, values: dict[str, str]) -> str:
@@ -52,7 +46,7 @@ def base_images(build: Build) -> list[str]:
     """The images that the builder takes from the engine or a registry, as the build spells them."""
     if build.source:
         return [build.source]
-    images = re.findall(r"(?i)\A#\s*syntax\s*=\s*(\S+)", _text(_dockerfile(build)))
+    images = [dockerfile.directive(_text(_dockerfile(build)), "syntax")]
     stages, values = ["scratch"], dict(build.args)
     for instruction, text in _instructions(build):
         words = [word for word in text.split() if not word.startswith("--")]
@@ -70,26 +64,11 @@ def base_images(build: Build) -> list[str]:
     return sorted(set(images))
 
 
-def _sources(instruction: str, text: str) -> list[str]:
-    if instruction == "RUN":
-        flags = re.findall(r"--mount=(\S+)", re.sub("[\"']", "", text))
-        mounts = [{key.lower(): value for key, _, value in (p.partition("=") for p in f.split(","))} for f in flags]
-        binds = [one for one in mounts if one.get("type") not in ("cache", "secret", "ssh", "tmpfs")]
-        return [mount.get("source", mount.get("src", ".")) for mount in binds if "from" not in mount]
-    if instruction not in ("COPY", "ADD") or re.match(r"(--\S+\s+)*--(from|checksum)=", text):
-        return []
-    text = re.sub(r"^(--\S+\s+)+", "", text)
-    try:
-        return list((json.loads(text) if text.startswith("[") else shlex.split(text))[:-1])
-    except ValueError:
-        return ["."]
-
-
 def _all_sources(build: Build) -> list[str]:
     instructions = _instructions(build)
     if not any(name in ("COPY", "ADD") or "--mount" in text for name, text in instructions):
         return ["."]  # as is usual on a base whose ONBUILD lines do the copying
-    return [source for instruction in instructions for source in _sources(*instruction)]
+    return [source for instruction in instructions for source in dockerfile.copied(*instruction)]
 
 
 def _ignored(files: list[Path], irrelevant: list[str]) -> GitIgnoreSpec:
@@ -120,12 +99,12 @@ def _reached(context: Path, sources: list[str], own_rules: list[Path], irrelevan
     return {*(path.resolve() for path in rules), *(path for root in roots for path in _below(context, root, ignored))}
 
 
-def _paths(build: Build) -> set[Path]:
+def _paths(build: Build, is_doubted: bool = False) -> set[Path]:
     if build.source:
         return set()
-    context, dockerfile = Path(build.context).resolve(), _dockerfile(build)
-    own_rules = [Path(f"{dockerfile}.dockerignore")]
-    paths = {dockerfile.resolve(), *_reached(context, _all_sources(build), own_rules, build.irrelevant)}
+    context, file = Path(build.context).resolve(), _dockerfile(build)
+    own_rules, sources = [Path(f"{file}.dockerignore")], ["."] if is_doubted else _all_sources(build)
+    paths = {file.resolve(), *_reached(context, sources, own_rules, build.irrelevant)}
     for folder in (Path(one).resolve() for one in build.contexts.values() if not _REMOTE.match(one)):
         paths |= _reached(folder, ["."], [], []) if folder.exists() else set()
     return paths
@@ -150,11 +129,23 @@ def _reads_the_network(build: Build) -> bool:
     return any(_REMOTE.match(one) and not re.search(rf"^{IMAGE_CONTEXT}|#[0-9a-f]{{40}}", one) for one in addresses)
 
 
-def fingerprint(build: Build) -> str:
+def reads_more(build: Build, log: str) -> bool:
+    """Whether the builder has copied more than the Dockerfile shows, as a base's ONBUILD lines do."""
+    seen = set(re.findall(r"(?m)^(?:#\d+ \[[^]]*\d\]|.*STEP \S+:) +(?:ONBUILD|COPY|ADD)\b.*", log))
+    return "ONBUILD" in log or len(seen) > sum(name in ("COPY", "ADD") for name, _ in _instructions(build))
+
+
+def digests(build: Build, is_doubted: bool = False) -> dict[str, str]:
+    """That of each input, by its name. If our reading of the Dockerfile is doubted, the whole context counts."""
     if build.source:
-        return digest(build.source)
+        return {"its source": digest(build.source)}
     if _reads_the_network(build):
-        return uuid.uuid4().hex  # only the builder can tell
-    root = Path(build.context).resolve()
-    contents = [(os.path.relpath(path, root), path.lstat().st_mode, _content(path)) for path in sorted(_paths(build))]
-    return digest(build.target, build.args, build.contexts, [os.environ.get(name) for name in _VARIABLES], contents)
+        return {"what it downloads": uuid.uuid4().hex}  # only the builder can tell
+    root, settings = Path(build.context).resolve(), [build.target, build.args, build.contexts]
+    paths = sorted(_paths(build, is_doubted))
+    files = {os.path.relpath(path, root): digest(path.lstat().st_mode, _content(path)) for path in paths}
+    return files | {"its settings": digest(settings, [os.environ.get(name) for name in _VARIABLES])}
+
+
+def fingerprint(build: Build) -> str:
+    return digest(digests(build))

@@ -17,7 +17,7 @@ from testbed.core.data import digest
 from testbed.core.home import home
 
 UNUSED_DAYS = 14
-_FORMAT = 3
+_FORMAT = 4
 
 
 def file_digest(path: Path) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from testbed.clients import shell
 from testbed.core import objects, secrets
-from testbed.core.data import Data, dig, digest
+from testbed.core.data import Data, dig, digest, to_json
 from testbed.core.errors import Failure, Missing, Refusal
 from testbed.sources import cache, chart_files, manifests, randomness, releases
 
@@ -23,7 +23,7 @@ _ZONES = ("Etc/GMT+12", "Etc/GMT-14")
 def _helm(chart: Path, *words: str | Path, values: Data | None = None, zone: str = "UTC") -> str:
     env = {name: text for name, text in shell.environ().items() if not name.startswith(("HELM_KUBE", "HELM_DEBUG"))}
     try:
-        return shell.run("helm", *words, stdin=json.dumps(values), env=env | {"KUBECONFIG": os.devnull, "TZ": zone})
+        return shell.run("helm", *words, stdin=to_json(values), env=env | {"KUBECONFIG": os.devnull, "TZ": zone})
     except Failure as error:
         if lacking := re.findall(rf"{chart_files.LACKING}<(.+?)>", str(error)):
             raise Missing(lacking) from None

@@ -6,12 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from testbed.core import objects, yamlfile
+from testbed.core import objects, repeats, yamlfile
 from testbed.core.data import Data, dig
 from testbed.core.errors import Refusal
 from testbed.sources import cache
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+# What `kubectl get -o yaml` writes of an object that was live somewhere else.
+_LIVE = ("uid", "resourceVersion", "managedFields", "creationTimestamp", "generation", "selfLink")
+_ANCHOR = re.compile(rb"(?m)(^|[:,\[{?-])[ \t]*(!\S*[ \t]+)?&[\w-]")
 _NOUNS = {dict: "a map", list: "a list", str: "text", int: "a whole number"}
 # A shape is a type, a list of one shape, or a map of shapes. Any field may be absent.
 _METADATA = {"namespace": str, "labels": dict, "annotations": dict}
@@ -51,9 +54,12 @@ def _object(document: Data, where: object) -> Data:
         check_shape(dig(document, field), str, where, field)
     own = {} if objects.is_custom(document) else _SHAPES.get(document["kind"])
     shape = (own or (_TEMPLATED if objects.is_workload(document) else {})) | {"metadata": _METADATA}
-    metadata = {key: value for key, value in document["metadata"].items() if value not in (None, {}, "")}
+    metadata = {
+        key: value for key, value in document["metadata"].items() if value not in (None, {}, "") and key not in _LIVE
+    }
     item = document | {"metadata": metadata, objects.ORIGIN: str(where)}
     check_shape(item, shape, f"{where}: {item['kind']} {metadata['name']}")
+    repeats.fold(item)
     return item
 
 
@@ -83,7 +89,7 @@ def _chunk(text: bytes, where: object) -> list[Any]:
 
 def parse(text: bytes, where: object) -> list[Any]:
     """CRDs take seconds to read and hold no secret, so they alone are cached, each by itself."""
-    if b"CustomResourceDefinition" in text:
+    if b"CustomResourceDefinition" in text and not _ANCHOR.search(text):  # the limit on aliases is for a whole file
         with suppress(Refusal):  # the whole text gives the right line
             return [one for chunk in re.split(rb"(?m)^(?=---\s)", text) for one in _chunk(chunk, where)]
     return yamlfile.documents(text, where)

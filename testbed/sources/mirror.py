@@ -1,11 +1,14 @@
 """Everything that is downloaded: a file at HOST/PATH, and a repository, chart or image at HOST/PATH@VERSION."""
 
+import json
 import os
 import re
 import time
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from testbed.clients import shell
 from testbed.core.data import digest
@@ -14,7 +17,24 @@ from testbed.core.home import home
 from testbed.core.images import qualified_image, split_image
 from testbed.sources import cache
 
-_BRANCH_FRESH_SECONDS = 600
+# How long a branch, or an address with no version in it, is believed.
+_FRESH_SECONDS = 600
+_FIXED = re.compile(r"\d+\.\d+\.\d+|[0-9a-f]{40}")
+
+
+_PASSING = r"(?i)(?<![:/\w])(429|50[0234])\b|timed? ?out|connection (reset|aborted|broken)|unexpected EOF"
+_PATIENTLY = Retrying(
+    retry=retry_if_exception(lambda error: bool(re.search(_PASSING, str(error)))),
+    stop=stop_after_attempt(5),
+    wait=wait_exponential(0.5),
+    reraise=True,
+)
+
+
+def _known_repository(url: str) -> str:
+    """Its name, if `helm repo add` has been given it, and perhaps a login."""
+    listed = json.loads(shell.run("helm", "repo", "list", "--output=json", check=False) or "[]") or []
+    return next((one["name"] for one in listed if one["url"].rstrip("/") == url), "")
 
 
 class Mirror:
@@ -26,15 +46,18 @@ class Mirror:
         if self.offline and not self.root.is_dir():
             raise Refusal(f"TESTBED_MIRROR names {self.root}, which is not a folder. Correct it, or unset it.")
 
-    def get(self, entry: str, download: Callable[[Path], object]) -> Path:
+    def get(self, entry: str, download: Callable[[Path], object], moves: bool = False) -> Path:
         if ".." in Path(entry).parts or Path(entry).is_absolute():
             raise Refusal(f"{entry} is not a plain address. Give a host and a path with no `..`.")
         path = self.root / entry
         if self.offline and not path.exists():
             raise Missing([entry])
         if not self.offline:
+            if moves and path.is_file() and path.stat().st_mtime < time.time() - _FRESH_SECONDS:
+                path.unlink(missing_ok=True)
             try:
-                cache.create(path, download).touch()
+                if _PATIENTLY(cache.create, path, download).is_dir():
+                    path.touch()  # what is unused for two weeks is pruned
             except (Failure, OSError, ValueError) as error:
                 raise Refusal(
                     f"Cannot download {entry}. Check the address, the version and the network.\n{error}"
@@ -51,7 +74,9 @@ class Mirror:
 
         address = urlsplit(url)
         query = f"-{digest(address.query)}" if address.query else ""
-        path = self.get(f"{address.netloc.rpartition('@')[2]}{address.path}{query}", download)
+        entry = f"{address.netloc.rpartition('@')[2]}{address.path}{query}"
+        is_fixed = sha256 or (_FIXED.search(address.path) and "latest" not in address.path)
+        path = self.get(entry, download, moves=not is_fixed)
         if sha256 and cache.file_digest(path) != sha256:
             raise Refusal(f"{path} does not match its published checksum. Delete it, and fetch it again.")
         return path
@@ -71,14 +96,22 @@ class Mirror:
         entry = f"{address}@{ref.replace('/', '%2F')}"
         fetched = self.root / entry / ".git/FETCH_HEAD"
         moves = not (self.offline or is_commit or re.match(r"v?\d+\.\d+\.\d+", ref))
-        if moves and fetched.exists() and fetched.stat().st_mtime < time.time() - _BRANCH_FRESH_SECONDS:
+        if moves and fetched.exists() and fetched.stat().st_mtime < time.time() - _FRESH_SECONDS:
             cache.remove(self.root / entry)
         return self.get(entry, clone)
 
     def chart(self, address: str, version: str) -> Path:
         def pull(path: Path) -> None:
             repository, _, name = address.rpartition("/")
-            chart = [address] if address.startswith("oci://") else [name, "--repo", repository]
+            # With --repo, Helm wants an index of each of the user's repositories, and sends none of their logins.
+            own = [f"--repository-cache={path.with_name('indexes')}"]
+            if address.startswith("oci://"):
+                chart = [address]
+            elif known := _known_repository(repository):
+                shell.run("helm", "repo", "update", known, *own)
+                chart = [f"{known}/{name}", *own]
+            else:
+                chart = [name, f"--repo={repository}", f"--repository-config={path.with_name('none.yaml')}", *own]
             unpacked = path.with_name("unpacked")
             shell.run("helm", "pull", *chart, "--version", version, "--untar", "--untardir", unpacked)
             next(unpacked.glob("*/Chart.yaml")).parent.rename(path)

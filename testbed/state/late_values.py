@@ -1,11 +1,11 @@
-"""Fills in the marks among a plan's variables."""
+"""Fills in the placeholders among a plan's variables."""
 
 import random
 import socket
 from collections.abc import Iterator
 from contextlib import suppress
 
-from testbed.core import marks, yamlfile
+from testbed.core import late, yamlfile
 from testbed.state.environment import Environment
 
 # Below 30086, Kubernetes leaves node ports to those who ask for them by number.
@@ -25,12 +25,12 @@ def filled(variables: dict[str, str], environment: Environment) -> dict[str, str
     ports = _free_node_ports()
 
     def value(name: str, planned: str) -> str:
-        if planned == marks.CONTEXT:
+        if planned == late.CONTEXT:
             return str(yamlfile.document(environment.kubeconfig)["current-context"])
-        if planned == marks.FREE_NODE_PORT:
+        if planned == late.FREE_NODE_PORT:
             return str(next(ports, _NODE_PORTS[0]))
-        if planned.startswith(marks.FILE):
-            (path := environment.folder / f"{name.lower()}.yaml").write_text(planned.removeprefix(marks.FILE))
+        if planned.startswith(late.FILE):
+            (path := environment.folder / f"{name.lower()}.yaml").write_text(planned.removeprefix(late.FILE))
             return str(path)
         return planned
 

@@ -16,6 +16,10 @@ _NAMES = (
 )
 
 
+# What the default and a bare minor version stood for. They recorded only a digest that covers the version.
+KUBERNETES = ("1.35.0", "1.34.0", "1.36.1")
+
+
 def _read(folder: Path, name: str) -> Data:
     return files.read(folder / f"{name}.json", Data) or {}
 
@@ -33,7 +37,7 @@ def _identity(identity: dict[str, str]) -> dict[str, str]:
     """Format 1 listed the parts, and no version of them."""
     scheduler = next((name for name in ("kai", "volcano") if f"part {name}" in identity), "default")
     kept = {name: value for name, value in identity.items() if not name.startswith("part ")}
-    return {"scheduler": scheduler} | kept if identity else {}
+    return ({"scheduler": scheduler} if kept != identity else {}) | kept
 
 
 def _with_charts(identity: dict[str, str]) -> list[str]:
@@ -58,6 +62,8 @@ def record(folder: Path) -> Record:
     is_k3d = any(node.startswith("k3d-") for node in nodes)
     # An `up` that was about to make another cluster had already recorded that one's identity.
     identity = last.get("identity", {}) if last.get("generation", generation) == generation else {"cluster shape": ""}
+    if "/" in claim.get("stack", ""):  # in somebody's own program, each component's share was recorded as its default
+        identity = {name: value for name, value in identity.items() if name == "cluster shape"}
     applied = [title for path in folder.glob("applied-*.json") for title in _read(folder, path.stem).get("objects", [])]
     titles = [*old["made"].get("objects", []), *applied]
     fields = {
@@ -70,7 +76,7 @@ def record(folder: Path) -> Record:
         "lease": old["lease"] or None,
         "generation": generation,
         "identity": _identity(identity),
-        "layout": {"nodes": nodes, "hosts": claim.get("hosts", nodes), "takers": claim.get("takers", nodes)},
+        "layout": {"nodes": nodes, "hosts": claim.get("hosts", nodes), "schedulable": claim.get("takers", nodes)},
         "made": cluster,
         "boots": old["boots"].get("started"),
         "image_server": old["images"],

@@ -63,7 +63,7 @@ class Layout(Struct):
     nodes: list[str] = []
     # Those that take the tests' pods, and those that take any.
     hosts: list[str] = []
-    takers: list[str] = []
+    schedulable: list[str] = []
 
 
 class Made(Struct):
@@ -79,6 +79,8 @@ class Surroundings(Struct):
     started: list[str] = []
     watched: list[str] = []
     images: str = ""
+    # The digest of what decides whether a pod is admitted and placed.
+    admission: str = ""
 
 
 class LastUp(Struct):
@@ -123,12 +125,16 @@ class Record(Struct):
     # Whether a `run` has to take it down. Once nobody holds its lock, it is an orphan.
     is_temporary: bool = False
 
+    # Pulumi's `protect`, in somebody's own program.
+    is_protected: bool = False
     driver: str = "kind"
     location: Location | None = None
     # That of an existing cluster. Any other is kept by the engine.
     lease: Lease | None = None
     # It is new for each cluster that is made under this name.
     generation: str = ""
+    # The version that it was made with, which a newer default does not change.
+    kubernetes: str = ""
     # What the cluster cannot change.
     identity: dict[str, str] = {}
     layout: Layout = field(default_factory=Layout)
@@ -166,17 +172,22 @@ class Entry(Struct):
     content: str = ""
     is_charted: bool = field(name="helm", default=False)
     runs_pods: bool = field(name="runs", default=False)
+    # It is a Job that has been seen to succeed, and has a TTL.
     may_vanish: bool = field(name="passing", default=False)
     is_read: bool = False
     outlives_part: bool = field(name="kept", default=False)
     # It is somebody else's, and the part only uses it or adds to it.
     is_adopted: bool = field(name="adopted", default=False)
+    # Pulumi's `ignore_changes`.
+    ignored: list[str] = []
 
 
 class ReleaseEntry(Struct):
     name: str = ""
     namespace: str = ""
     digest: str = ""
+    # The UID of the Secret that holds the revision that we installed.
+    revision: str = ""
 
 
 class Inventory(Struct):
@@ -204,6 +215,8 @@ class Baseline(Struct):
     keys: list[str] = []
     # The labels and the taints of each node.
     nodes: dict[str, Data] = {}
+    # Copies of what Kubernetes came with, by key.
+    stock: dict[str, Data] = {}
     format: int = FORMAT
 
 

@@ -1,4 +1,4 @@
-"""One step: its order on stdin, progress on stderr, its result on stdout."""
+"""One step: its tasks, progress on stderr, its result on stdout."""
 
 import json
 import os
@@ -13,8 +13,10 @@ from pathlib import Path
 
 from testbed import clusters
 from testbed.clients.engine import Engine
+from testbed.core.data import Data
 from testbed.core.errors import CANCELLED, Failure
 from testbed.state.environment import Environment
+from testbed.steps import handover
 from testbed.steps.cluster import Claim
 from testbed.steps.context import Step
 from testbed.steps.task import Task
@@ -29,7 +31,7 @@ def _tie_children_to_us() -> None:
     )
 
 
-def _stop_when_unwanted(step: Step, marker: Path) -> None:
+def _stop_when_unwanted(step: Step) -> None:
     """Pulumi waits for every running step, even after one has failed; and after SIGKILL it stops none."""
     environment = step.environment
     program = environment.readable_record.last_up.program
@@ -38,28 +40,29 @@ def _stop_when_unwanted(step: Step, marker: Path) -> None:
             os.utime(environment.pulse)
         time.sleep(0.2)
     step.say(CANCELLED)
-    marker.unlink(missing_ok=True)
+    step.pid_file.unlink(missing_ok=True)
     os.killpg(0, signal.SIGKILL)
 
 
-def _work(step: Step, tasks: list[Task]) -> None:
-    marker = step.environment.pulse / str(os.getpid())
-    if not isinstance(tasks[0], Claim):
+def _work(step: Step, order: Data) -> None:
+    inline = list(map(Task.decoded, order.get("tasks", [])))
+    if not any(isinstance(task, Claim) for task in inline):
         if not step.is_claimed:
             raise Failure(CANCELLED)
-        marker.touch()
-        os.environ["TMPDIR"] = str(marker.parent)
-        threading.Thread(target=_stop_when_unwanted, args=(step, marker), daemon=True).start()
+        step.pid_file.touch()
+        os.environ["TMPDIR"] = str(step.environment.pulse)
+        threading.Thread(target=_stop_when_unwanted, args=(step,), daemon=True).start()
     try:
-        for task in tasks:
+        for task in inline or map(Task.decoded, handover.receive(step.environment, order["pipe"])):
             print(task.run(step) or "", end="", flush=True)
     finally:
-        marker.unlink(missing_ok=True)
+        step.pid_file.unlink(missing_ok=True)
 
 
 def main() -> None:
     _tie_children_to_us()
-    order = json.load(sys.stdin)
+    given, shared = sys.stdin.read(), os.environ.pop(handover.ORDER, "")
+    order = json.loads(shared) | {"pipe": given} if shared else json.loads(given)
     environment = Environment(order["stack"], order["cluster"], Path(order["home"]))
     os.environ["TESTBED_HOME"] = order["home"]
     os.environ["PATH"] = os.pathsep.join([str(environment.home / "bin"), os.environ["PATH"]])
@@ -69,7 +72,7 @@ def main() -> None:
     try:
         # What was to be deleted from an earlier cluster has gone with it.
         if sys.argv[1] != "delete" or step.is_claimed:
-            _work(step, [Task.decoded(task) for task in order["tasks"]])
+            _work(step, order)
     except Exception as error:
         step.fail(order["name"], str(error) if isinstance(error, Failure) else traceback.format_exc())
         os._exit(1)

@@ -5,21 +5,24 @@ from pathlib import Path
 
 from testbed.clients import shell
 from testbed.clients.engine import csv_field
-from testbed.core.data import Data, digest
+from testbed.core.data import Data, dig, digest
 from testbed.core.errors import Failure
-from testbed.core.images import IMAGE_CONTEXT, Build, placeholder, qualified_image
+from testbed.core.images import IMAGE_CONTEXT, Build, qualified_image
 from testbed.images import engine_images
+from testbed.sources.build_inputs import base_images, reads_more
 from testbed.sources.mirror import Mirror
+from testbed.state import builds
 from testbed.steps.context import Step
 from testbed.steps.task import Task
+
+# In a build's reference. Its placeholder would make its step wait for its own output.
+OWN_TAG = "{id}"
 
 
 def _local_bases(step: Step, build: Build) -> dict[str, str]:
     """The images in the engine that take the place of those that the Dockerfile names."""
     bases = {name: qualified_image(reference) for name, reference in build.bases.items()}
     if Mirror().offline:
-        from testbed.sources.build_inputs import base_images
-
         found = engine_images.obtain(step.engine, [], optional=base_images(build))
         bases |= {name: image.name for name, image in found.items() if "@" in name}
     return bases
@@ -40,9 +43,14 @@ def _build(step: Step, build: Build, name: str) -> None:
     if bases or Mirror().offline:  # a builder in a container does not see the engine's images
         env["BUILDX_BUILDER"] = engine.address.get("DOCKER_CONTEXT") or "default"
     try:
-        shell.run(engine.program, "build", *flags, build.context, env=env)
+        log = shell.run(engine.program, "build", *flags, build.context, env=env, with_errors=True)
     except Failure as error:
         raise Failure(f"Cannot build the image {build.name} from {build.dockerfile}. {error}") from None
+    has_triggers = any(
+        dig(one, "Config.OnBuild") for one in engine.inspect("image", *base_images(build), *bases.values())
+    )
+    if has_triggers or reads_more(build, log):
+        builds.doubt(step.environment, build.name).touch()
 
 
 @dataclass(frozen=True)
@@ -50,12 +58,14 @@ class BuildImage(Task):
     """Its output takes the place of the build's placeholder."""
 
     build: Data
+    # The digest of each input, by its name.
+    inputs: dict[str, str]
 
     def run(self, step: Step) -> str:
         build, engine = Build(**self.build), step.engine
 
         def reference(short_id: str) -> str:
-            return qualified_image(build.reference.replace(placeholder(build.name), f"id-{short_id}"))
+            return qualified_image(build.reference.replace(OWN_TAG, f"id-{short_id}"))
 
         if build.source:
             name, drafts = engine_images.obtain(engine, [build.source])[build.source].name, []
@@ -68,4 +78,5 @@ class BuildImage(Task):
         earlier = [one for one, short_id in listed.items() if one == reference(short_id) != reference(listed[name])]
         if unwanted := [*drafts, *earlier[engine_images.KEPT_BUILDS - 1 :]]:
             engine.run("rmi", *unwanted, check=False)  # one that is in use stays
+        builds.remember(step.environment, build.name, self.inputs)
         return f"id-{listed[name]}"

@@ -1,8 +1,11 @@
 """What every task is given. The catalog's tasks import nothing that has effects, so they reach those through it."""
 
+import os
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 from testbed.clusters.interface import Cluster
 from testbed.core import secrets
@@ -51,8 +54,26 @@ class Step(Session):
         """From now on they count as the part's, though another has made them."""
         entries = {key: Entry(one.api_version, runs_pods=True) for key, one in inventory.entries(workloads).items()}
         self.inventory.watched |= entries
-        inventory.save(self.environment, self.inventory)
+        self.save()
         return entries
+
+    def save(self) -> None:
+        inventory.save(self.environment, self.inventory)
+
+    @property
+    def pid_file(self) -> Path:
+        """It exists while the step runs, and holds a word while the step is stuck."""
+        return self.environment.pulse / str(os.getpid())
+
+    def are_others_at_work(self, is_stuck: bool) -> bool:
+        """Two stuck steps must not wait for each other."""
+        import psutil
+
+        with suppress(OSError):
+            self.pid_file.write_text("stuck" * is_stuck)
+            others = [one for one in self.environment.pulse.glob("[0-9]*") if one != self.pid_file]
+            return is_stuck and any(psutil.pid_exists(int(one.name)) and not one.read_text() for one in others)
+        return is_stuck  # one has just ended, and the next may be starting
 
     def live(self, entries: Mapping[str, Entry]) -> dict[str, Data]:
         return inventory.live(self.kube, entries, brief=False)

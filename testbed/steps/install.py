@@ -1,10 +1,10 @@
 """Puts a part's objects and chart into the cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from testbed.core import objects, order, pods
+from testbed.core import objects, order, patching, pods
 from testbed.core.data import Data, digest
-from testbed.objects import apply, inventory, releases
+from testbed.objects import apply, drift, inventory, releases
 from testbed.objects.delete import delete
 from testbed.state.records import ReleaseEntry
 from testbed.steps.context import Step
@@ -37,10 +37,16 @@ def _restart_readers(step: Step, before: dict[str, str], old_pods: list[Data]) -
         entries[key].content = content
 
 
-def _apply(step: Step, items: list[Data]) -> None:
+def _apply(step: Step, items: list[Data], ignored: dict[str, list[str]]) -> None:
     if items:
         step.kube.scope(items)
-        apply.apply(step, step.inventory, items, apply.digests(items))
+        wanted, kept = (
+            apply.digests(items),
+            step.wait("the API server", lambda: drift.ignored(step.kube, items, ignored)),
+        )
+        for item in items:
+            patching.apply(item, kept.get(objects.key(item), []))
+        apply.apply(step, step.inventory, items, wanted)
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,10 @@ class Prepare(Task):
     """Apply namespaces and CRDs, which need no image and no other part."""
 
     objects: list[Data]
+    ignored: dict[str, list[str]] = field(default_factory=dict)
 
     def run(self, step: Step) -> None:
-        _apply(step, self.objects)
+        _apply(step, self.objects, self.ignored)
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,8 @@ class Install(Task):
 
     objects: list[Data]
     chart: Data | None
+    # By an object's key, the paths at which it keeps its live values.
+    ignored: dict[str, list[str]] = field(default_factory=dict)
 
     def run(self, step: Step) -> None:
         held, before = step.inventory, _contents(step)
@@ -69,9 +78,11 @@ class Install(Task):
             held.former_releases.append(held.release)
             held.release = ReleaseEntry()
         later = [item for item in self.objects if self.chart and order.rank(item) == order.CUSTOM]
-        _apply(step, [item for item in self.objects if not later or order.rank(item) != order.CUSTOM])
-        made = releases.install(step, held, self.chart) if self.chart else []
-        _apply(step, later)
+        _apply(step, [item for item in self.objects if not later or order.rank(item) != order.CUSTOM], self.ignored)
+        made = releases.install(step, held, self.chart, self.ignored) if self.chart else []
+        _apply(step, later, self.ignored)
         inventory.keep_only(held, [*self.objects, *made])
+        for key, entry in held.objects.items():
+            entry.ignored = self.ignored.get(key, [])
         _restart_readers(step, before, old_pods)
         inventory.save(step.environment, held)

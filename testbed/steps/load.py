@@ -65,16 +65,30 @@ class _Served:
     """Only the layers that a node lacks, and only to the nodes that take pods. The others pull when they need to."""
 
     def __init__(self, step: Step, server: ImageServer, named: dict[str, Image], on_demand: list[str]) -> None:
-        self.step, self.server, store = step, server, server.store
-        self.takers = step.environment.record.layout.takers
-        intake.take_in(server, list(set(named.values())), step.say)
-        self.manifests = {image: store.manifest(image) or "" for image in named.values()}
-        for name, image in named.items():
-            if "@" not in name:
-                server.view.serve(name, self.manifests[image])
+        self.step, self.server, self.named = step, server, named
+        self.schedulable = step.environment.record.layout.schedulable
+        self._serve()
         for name in on_demand:
-            store.keep_downloaded(qualified_image(name))
+            server.store.keep_downloaded(qualified_image(name))
         self.hosts, self.upstreams = set(map(_host, [*named, *on_demand])), set(map(_host, on_demand))
+
+    def _serve(self) -> None:
+        intake.take_in(self.server, list(set(self.named.values())), self.step.say)
+        self.manifests = {image: found for image in self.named.values() if (found := self.server.store.manifest(image))}
+        for name in [name for name, image in self.named.items() if image not in self.manifests]:
+            self.step.say(f"note: The engine cannot give all layers of {name}, so the nodes will pull it.")
+            del self.named[name]
+        for name, image in self.named.items():
+            if "@" not in name:
+                self.server.view.serve(name, self.manifests[image])
+
+    def _repair(self) -> None:
+        store = self.server.store
+        contents = [store.read(manifest) for manifest in self.manifests.values()]
+        blobs = [one["digest"] for content in contents for one in [content["config"], *content["layers"]]]
+        if damaged := store.drop_damaged(blobs):
+            self.step.say(f"note: {len(damaged)} layer(s) in {store.root} were damaged, and are read again.")
+            self._serve()
 
     def survey(self, node: str) -> Node:
         return Node.surveyed(self.step.engine, node, {host: self.server.routes(host) for host in self.hosts})
@@ -83,7 +97,7 @@ class _Served:
         self.server.join(self.step.nodes[0], self.upstreams)
 
     def lacks(self, node: Node, image: Image) -> bool:
-        is_wanted = node.name in self.takers or image.name in node.images or image.name.startswith(_ON_EVERY_NODE)
+        is_wanted = node.name in self.schedulable or image.name in node.images or image.name.startswith(_ON_EVERY_NODE)
         return is_wanted and node.images.get(image.name) != self.manifests[image]
 
     def _sizes(self, node: Node, wanted: list[Image]) -> dict[str, int]:
@@ -99,6 +113,8 @@ class _Served:
             pulls = [pool.submit(node.pull, {one.name: one.platform for one in found}) for node, found in lacking]
             while wait(pulls, room.REPORT_SECONDS).not_done:
                 progress.reach(sum(node.received(one) for node, one in sizes))
+        if any(pull.exception() for pull in pulls):
+            self._repair()
         for pull in pulls:
             pull.result()
 
@@ -162,11 +178,8 @@ class Load(Task):
 
     def _obtain(self, step: Step) -> dict[str, Image]:
         """Each image, under every name that the nodes are to know it by."""
-        # Older mirrors hold no image by digest.
-        required = [name for name in self.images if "@" not in name]
-        optional = sorted({*self.images, *self.optional} - set(required))
-        found = engine_images.obtain(step.engine, required, optional)
-        for name in (name for name in optional if name not in found):
+        found = engine_images.obtain(step.engine, self.images, self.optional)
+        for name in (name for name in self.optional if name not in found):
             step.say(f"note: {name} cannot be had, so a pod that needs it will have to pull it.")
         return {
             node_image(name): image

@@ -69,11 +69,14 @@ class HurryDns(Task):
 
 @dataclass(frozen=True)
 class NodesReady(Task):
-    """Wait until every real node is Ready."""
+    """Wait until every real node is Ready. If all that take pods are cordoned, they are uncordoned."""
 
     def run(self, step: "Step") -> None:
         def all_ready() -> None:
-            for name, node in _real(step).items():
+            nodes = _real(step)
+            for name in step.hosts if all(dig(nodes[name], "spec.unschedulable") for name in step.hosts) else []:
+                step.kube.amend(nodes[name], {}, spec={"unschedulable": None})
+            for name, node in nodes.items():
                 if not holds(node, "Ready"):
                     raise Pending(f"{name} is not Ready. {condition(node, 'Ready').get('message', '')}")
 
@@ -157,3 +160,25 @@ class FakeNodesAlive(Task):
                 raise Pending(f"{usable} of {self.count} are Ready")
 
         step.wait("the fake nodes", alive, interval=max(0.25, self.count / 400))
+
+
+@dataclass(frozen=True)
+class FreeWorkerMemory(Task):
+    """A suite may count on all of a worker's memory, of which kind's network daemon asks for 50Mi."""
+
+    def run(self, step: "Step") -> None:
+        def requests(spec: Data) -> list[Data]:
+            found = [dig(one, "resources.requests", {}) for one in spec["containers"]]
+            return [one for one in found if one.get("memory", "0") != "0"]
+
+        def freed() -> None:
+            daemon = step.kube.get("apps/v1", "DaemonSet", "kindnet", "kube-system")
+            if daemon and (asked := requests(daemon["spec"]["template"]["spec"])):
+                for one in asked:
+                    one["memory"] = "0"
+                daemon = step.kube.replace(daemon)
+            for pod in (one for one in step.kube.pods_of([daemon] if daemon else []) if requests(one["spec"])):
+                step.kube.delete(pod)
+                raise Pending(f"{pod['metadata']['name']} is stopping")
+
+        step.wait("the network daemon to ask for no memory", freed)

@@ -1,18 +1,27 @@
 """Ready means proven: a pod goes the way that the tests' pods will go."""
 
+import re
+import time
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 from testbed.core import labels, objects, pods
-from testbed.core.data import Data, dig, merged
+from testbed.core.data import Data, dig, merged, walk
 from testbed.core.errors import ApiError, Failure
 from testbed.core.pending import Pending, refusal
-from testbed.core.status import holds
+from testbed.core.pods import Trouble
+from testbed.core.status import holds, outcome
 from testbed.steps.task import Task
 
 if TYPE_CHECKING:
     from testbed.steps.context import Step
+
+
+# The kinds that run to an end, and say how. One may have stages whose pods do not exist yet.
+_JOBS = re.compile(r"(?!Cron|Scaled|Scheduled)\w*(Job|JobSet|Run|Workflow|SparkApplication|AppWrapper)")
+# How long an object of any other custom kind gets to start its next pod.
+_QUIET_SECONDS = 3
 
 
 def _is_the_proofs(step: "Step", live: Data) -> bool:
@@ -20,6 +29,8 @@ def _is_the_proofs(step: "Step", live: Data) -> bool:
 
 
 def _submit(step: "Step", item: Data) -> Data:
+    for holder in (one for one in walk(item.get("spec")) if isinstance(one, dict)):
+        holder.pop("ttlSecondsAfterFinished", None)  # or it could fail and go unseen
     try:
         return step.kube.create(step.marked(merged(item, {"metadata": {"annotations": {labels.PROOF: step.part}}})))
     except ApiError as error:
@@ -65,7 +76,7 @@ def _is_proven(made: list[Data], found: list[Data], phase: str) -> bool:
             missing[owners.pop()] -= _has_run(pod, phase)
         elif not _has_run(pod, phase):
             return False
-    return bool(found) and all(count <= 0 for count in missing.values())
+    return all(count <= 0 for count in missing.values())
 
 
 @dataclass(frozen=True)
@@ -76,17 +87,33 @@ class Prove(Task):
     namespace: str
     scheduler: str = ""
     phase: str = "Succeeded"
+    # Whether its pods are known to be all that there will be, so that its controller's verdict need not be awaited.
+    has_one_stage: bool = False
 
     def run(self, step: "Step") -> None:
         wanted = self._make_way(step)
         made = [step.wait(f"{objects.title(item)} to be accepted", partial(_submit, step, item)) for item in wanted]
 
+        is_judged, seen_at = self.phase == "Succeeded" and not self.has_one_stage, dict[str, float]()
+        custom = [one for one in made if objects.is_custom(one) and is_judged]
+        jobs = {one["metadata"]["uid"] for one in custom if _JOBS.fullmatch(one["kind"])}
+
         def ran() -> list[Data]:
-            found = step.kube.pods_of(made)
-            if not _is_proven(made, found, self.phase):
+            found, now = step.kube.pods_of(made), [step.kube.refresh(one) or one for one in made]
+            trouble = pods.worst(step.kube.logs, found)
+            for item in (one for one in now if outcome(one) is False and not objects.is_a(one, "", "Pod")):
+                raise Pending("", Trouble(f"{objects.title(item)} has failed. {trouble.reason if trouble else ''}", 0))
+            unfinished = [one for one in now if one["metadata"]["uid"] in jobs and not outcome(one)]
+            rest = [pod for pod in found if jobs.isdisjoint(one["metadata"]["uid"] for one in step.kube.lineage(pod))]
+            if unfinished or not (_is_proven(made, rest, self.phase) and (found or jobs)):
                 state = ", ".join(f"pod {pod['metadata']['name']} is {dig(pod, 'status.phase')}" for pod in found)
-                reason = f"{state or 'it has no pod yet'}. {_latest_warning(step, self.namespace)}"
-                raise Pending(reason, pods.worst(step.kube.logs, found))
+                late = "".join(f"{objects.title(one)} has not succeeded. " for one in unfinished)
+                raise Pending(f"{late}{state or 'it has no pod yet'}. {_latest_warning(step, self.namespace)}", trouble)
+            for pod in rest if custom else []:
+                is_customs = any(map(objects.is_custom, step.kube.lineage(pod)))
+                since = seen_at.setdefault(pod["metadata"]["uid"], time.monotonic())
+                if is_customs and time.monotonic() - since < _QUIET_SECONDS:
+                    raise Pending("its controller may start another pod")
             return [pod for pod in found if _has_run(pod, self.phase)]
 
         for pod in step.wait(f"the proof, {objects.title(self.objects[-1])}", ran):

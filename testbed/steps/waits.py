@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from testbed.core import objects, pods, status
+from testbed.core import labels, objects, pods, status
 from testbed.core.data import Data, dig
 from testbed.core.pending import Pending
 from testbed.core.pods import Trouble
@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 def _is_stranded(workload: Data, pod: Data) -> bool:
     """Whether a pod has an old template, and its controller will never replace it."""
-    strategy, labels = dig(workload, "spec.updateStrategy", {}), dig(pod, "metadata.labels", {})
+    strategy = dig(workload, "spec.updateStrategy", {})
     is_left = strategy.get("type") == "OnDelete"
     if workload["kind"] == "StatefulSet":
-        is_old = labels.get("controller-revision-hash") != dig(workload, "status.updateRevision")
+        is_old = labels.label(pod, "controller-revision-hash") != dig(workload, "status.updateRevision")
         is_stuck = not status.holds(pod, "Ready") and not dig(strategy, "rollingUpdate.partition")
         return is_old and (is_left or is_stuck)
     current = dig(workload, "metadata.annotations", {}).get("deprecated.daemonset.template.generation")
-    return bool(workload["kind"] == "DaemonSet" and is_left and labels.get("pod-template-generation") != current)
+    return bool(workload["kind"] == "DaemonSet" and is_left and labels.label(pod, "pod-template-generation") != current)
 
 
 def _without_pods(workload: Data, own: list[Data]) -> str | None:
@@ -33,7 +33,45 @@ def _without_pods(workload: Data, own: list[Data]) -> str | None:
     return f"{ready} of {wanted} pods are ready" if ready < wanted else None
 
 
+class _Crashes:
+    """A server may exit until what it needs has started, so only a crash after that counts."""
+
+    def __init__(self, step: "Step") -> None:
+        self._step, self._excused, self._told, self._restarted = step, dict[str, int](), set[str](), set[str]()
+
+    def counting(self, late: list[Data]) -> list[Data]:
+        """Those of the pods whose trouble counts."""
+        step, crashing = self._step, list(filter(pods.is_crashing, late))
+        for pod in (pod for pod in crashing if pods.restart_count(pod) and _workload_name(pod) not in self._told):
+            self._told.add(_workload_name(pod))
+            if trouble := pods.trouble(step.kube.logs, pod, restarts=0):
+                step.say("note: " + " ".join(trouble.reason.split()))
+        is_starting = any(pods.is_starting(pod) and _workload_name(pod) not in self._told for pod in late)
+        if step.are_others_at_work(bool(crashing) and not is_starting) or is_starting:
+            self._excused |= {pod["metadata"]["uid"]: pods.restart_count(pod) for pod in crashing}
+            return [pod for pod in late if pod not in crashing]
+        excused = [pod for pod in crashing if self._excused.get(pod["metadata"]["uid"]) == pods.restart_count(pod)]
+        # A new pod need not sit out a back-off of minutes.
+        again = [pod for pod in excused if pods.restart_count(pod) > 2 and _workload_name(pod) not in self._restarted]
+        self._restarted |= set(map(_workload_name, again))
+        step.delete([pod for pod in again if dig(pod, "spec.restartPolicy") == "Always" and objects.owners(pod)])
+        return [pod for pod in late if pod not in excused]
+
+
+def _workload_name(pod: Data) -> str:
+    return str(dig(pod, "metadata.generateName", pod["metadata"]["name"]))
+
+
+def _let_expire(step: "Step", entry: "Entry", job: Data) -> None:
+    if (ttl := labels.annotation(job, objects.TTL)) and status.holds(job, "Complete") and not objects.may_vanish(job):
+        entry.may_vanish = True
+        step.save()
+        step.kube.amend(job, {}, spec={"ttlSecondsAfterFinished": int(ttl)})
+
+
 def _wait_for(step: "Step", what: str, entries: dict[str, "Entry"]) -> None:
+    crashes = _Crashes(step)
+
     def current() -> None:
         found = step.live(entries)
         workloads = {key: item for key, item in found.items() if objects.is_workload(item)}
@@ -47,6 +85,7 @@ def _wait_for(step: "Step", what: str, entries: dict[str, "Entry"]) -> None:
             for pod in own if dig(item, "status.observedGeneration") and not status.is_outdated(item) else []:
                 if _is_stranded(item, pod) and not dig(pod, "metadata.deletionTimestamp"):
                     step.delete([pod])
+            _let_expire(step, entry, item)
             is_idle = entry.runs_pods and dig(item, "spec.replicas") == 0
             reason = (
                 "it is scaled to zero"
@@ -57,7 +96,7 @@ def _wait_for(step: "Step", what: str, entries: dict[str, "Entry"]) -> None:
                 late[key] = f"{objects.title(objects.named_by(key, entry.api_version))}: {reason}"
         if late:
             reason = "; ".join(late.values())
-            trouble = pods.worst(step.kube.logs, [pod for key in late for pod in owned.get(key, [])])
+            trouble = pods.worst(step.kube.logs, crashes.counting([pod for key in late for pod in owned.get(key, [])]))
             if any(status.holds(found[key], "Failed") for key in late if key in workloads):
                 raise Pending("", Trouble(f"{reason}. {trouble.reason if trouble else ''}", 0))
             # A Job's pod that failed is retried, until the Job itself gives up.
@@ -65,6 +104,7 @@ def _wait_for(step: "Step", what: str, entries: dict[str, "Entry"]) -> None:
             raise Pending(reason, Trouble(trouble.reason) if trouble and is_retried else trouble)
 
     step.wait(what, current)
+    step.are_others_at_work(is_stuck=False)
 
 
 @dataclass(frozen=True)

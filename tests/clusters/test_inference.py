@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 
 from testbed.config.stacks import Stack
-from testbed.core import marks, objects, yamlfile
+from testbed.core import late, objects, yamlfile
 from testbed.core.errors import Refusal
 from testbed.review.planning import plan_of
 from tests.doubles.gpu_operator import operate, report
@@ -40,7 +40,7 @@ def plan(stack, *settings):
 
 @pytest.mark.parametrize("hardware", ["cpu", "gpu"])
 def test_the_suite_is_handed_a_model_server_that_fits_one_machine(hardware):
-    text = plan(f"inference-{hardware}", "prepareOnly=true").variables["MANIFEST_PATH"].removeprefix(marks.FILE)
+    text = plan(f"inference-{hardware}", "prepareOnly=true").variables["MANIFEST_PATH"].removeprefix(late.FILE)
     [deployment] = yamlfile.documents(text, "the manifest")
     pod = deployment["spec"]["template"]["spec"]
     assert deployment["spec"]["replicas"] == 1 and "100Gi" not in text and "32B" not in text

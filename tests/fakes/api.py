@@ -17,7 +17,9 @@ _BUILT_IN = {
     "apps/v1": "Deployment ReplicaSet StatefulSet DaemonSet",
     "batch/v1": "Job",
     "coordination.k8s.io/v1": "Lease",
-    "rbac.authorization.k8s.io/v1": "*ClusterRole",
+    "rbac.authorization.k8s.io/v1": "*ClusterRole *ClusterRoleBinding Role RoleBinding",
+    "storage.k8s.io/v1": "*StorageClass",
+    "scheduling.k8s.io/v1": "*PriorityClass",
     "apiextensions.k8s.io/v1": "*CustomResourceDefinition",
     "admissionregistration.k8s.io/v1": "*ValidatingWebhookConfiguration",
 }  # a star marks a kind that has no namespace

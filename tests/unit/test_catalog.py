@@ -192,7 +192,7 @@ def test_the_proof_asks_for_a_gpu_where_there_is_one(hardware):
     [proof] = part(plan(hardware=hardware), "proof").ready
     assert isinstance(proof, Prove)
     assert (objects.GPU in str(proof.objects)) == (hardware != "cpu")
-    assert ("/dev/nvidia" in str(proof.objects)) == (hardware == "gpu")
+    assert ("nvidia-smi -L" in str(proof.objects)) == (hardware == "gpu")
 
 
 def test_capabilities_follow_the_version():

@@ -89,7 +89,7 @@ def test_a_row_that_no_runner_fits_is_left_out_with_the_reason(user, tmp_path):
     own(tmp_path, {"name": "a", "command": "x", "needs": {"cpus": 3}}, runners={"sim": private})
     done = user.testbed("matrix", tmp_path / "s.yaml")
     assert json.loads(done.stdout) == {"include": []}
-    assert done.stderr == "note: a (sim-default, 1.35.0) is left out: ubuntu-latest lacks 3 CPUs (it has 2).\n"
+    assert done.stderr == "note: a (sim-default, 1.37.0) is left out: ubuntu-latest lacks 3 CPUs (it has 2).\n"
 
 
 def test_the_extensions_suite_runs_on_vllm_only_in_a_checkout_that_has_it(tmp_path, monkeypatch):

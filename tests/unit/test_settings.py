@@ -88,7 +88,7 @@ def test_an_impossible_combination_names_both_settings(read):
 def test_a_number_keeps_its_spelling(read):
     with pytest.raises(Refusal, match=r"'1\.30' is not a full version"):
         read("config:\n  testbed:kubernetes: 1.30\n")
-    assert read("config:\n  testbed:kubernetes: 1.34\n").kubernetes == "1.34.0"
+    assert read("config:\n  testbed:kubernetes: 1.34\n").kubernetes == "1.34.11"
     assert read("config:\n  testbed:source: 0123456\n").source == "0123456"
     assert read(CLEAN, "values.kai.image.tag=1.30").values == {"kai": {"image": {"tag": "1.30"}}}
 

@@ -62,12 +62,12 @@ def taints(shape):
         ({}, "a05d0746cef2b813"),
         ({"workers": 2, "hardware": "gpu", "gpus": 1}, "31947cfc975c977b"),
         ({"workload": "grove", "workers": 3, "registry": True, "registryPort": 5001}, "a08251d7b6591e33"),
-        ({"cluster": "k3d", "kubernetes": "1.34"}, "d676e4a1b9c4dbe0"),
+        ({"cluster": "k3d", "kubernetes": "1.34.0"}, "d676e4a1b9c4dbe0"),
         ({"hardware": "sim", "gpus": 4, "kubernetes": "1.33"}, "cfe01749c2a10cb7"),
     ],
 )
 def test_a_cluster_of_the_first_release_keeps_its_identity(settings, identity):
-    assert planner(**settings).shape.identity == identity
+    assert planner(**{"kubernetes": "1.35.0"} | settings).shape.identity == identity
 
 
 def test_the_identity_follows_what_the_file_means_and_not_how_or_where_it_is_saved(shaped):
@@ -148,7 +148,7 @@ def test_what_is_ours_is_overridden_and_said(shaped):
 
 def test_a_patch_that_kind_skips_is_named(shaped):
     text = "kubeadmConfigPatches: ['{kind: ClusterConfiguration, apiVersion: kubeadm.k8s.io/v1beta3}']"
-    assert shaped(text).shape.notes == []
+    assert shaped(text, kubernetes="1.35").shape.notes == []
     assert "skips its ClusterConfiguration patch" in shaped(text, kubernetes="1.36").shape.notes[0]
     assert (
         "Kubernetes 1.36.1 gets" in shaped(text + "\nnodes: [{image: 'kindest/node:v1.36.1@sha256:0'}]").shape.notes[0]
@@ -179,7 +179,7 @@ def test_several_control_planes_hold_elections(shaped):
     planned = shaped("nodes: [{}, {}, {}, {role: worker}]")
     assert not [word for word in ("leader-elect", "fsync") if word in str(planned.shape.config)]
     assert "HurryDns" not in tasks(planned)
-    assert kind.containers("c", planned.shape)[-2:] == ["c-worker", "c-external-load-balancer"]
+    assert kind.Kind(Environment("s", "c", Path()))._helpers(planned.shape) == ["c-external-load-balancer"]
     assert "envoy" in host_images(planned.shape)[-1]
 
 
@@ -257,7 +257,8 @@ def test_the_kubelet_accepts_cgroup_v1_where_it_would_not(cluster):
 def test_a_stock_cluster_has_no_tuning():
     planned = planner(stock=True, kubernetes="1.34", workers=1)
     nodes = [{"role": "control-plane"}, {"role": "worker"}]
-    assert planned.shape.config == yaml.safe_load(HEAD) | {"nodes": nodes}
+    folder = {"plugins": {"io.containerd.grpc.v1.cri": {"registry": {"config_path": "/etc/containerd/certs.d"}}}}
+    assert planned.shape.config == yaml.safe_load(HEAD) | {"nodes": nodes, "containerdConfigPatches": [folder]}
     assert "HurryDns" in tasks(planner()) and "HurryDns" not in tasks(planned)
     assert "sync" in str(planner(cluster="k3d").shape.config)
     assert "sync" not in str(planner(cluster="k3d", stock=True).shape.config)
@@ -265,7 +266,7 @@ def test_a_stock_cluster_has_no_tuning():
 
 def test_k3d_gets_a_release_that_exists_and_the_images_that_it_lists(tmp_path):
     def system():
-        planned = planner(cluster="k3d", kubernetes="1.34")
+        planned = planner(cluster="k3d", kubernetes="1.34.0")
         return planned.shape.image, planned.cluster()[1].images[1:], planned.notes
 
     assert "mirror lacks k3s's own images" in system()[2][-1]

@@ -9,6 +9,7 @@ from testbed.catalog.model import Part
 from testbed.core import objects, yamlfile
 from testbed.core.data import Data, dig
 from testbed.steps.nodes import RealGpus
+from testbed.steps.waits import Rollout
 
 NAMESPACE = "gpu-operator"
 
@@ -58,4 +59,6 @@ def parts(site: Site) -> list[Part]:
     part.images += _operand_images(part.chart.rendered)
     # The operator calls itself ready on a machine with no GPU, so the nodes are counted instead.
     part.ready.append(RealGpus(slices, NAMESPACE))
+    # Its pods are ready only once they have run a CUDA program on their node.
+    part.ready.append(Rollout(NAMESPACE, ["DaemonSet/nvidia-operator-validator"]))
     return [part]

@@ -7,7 +7,7 @@ from testbed.catalog.contracts import Site, Source
 from testbed.catalog.model import Part
 from testbed.catalog.workloads import model_server
 from testbed.catalog.workloads.model_server import NAMESPACE
-from testbed.core import marks, objects, yamlfile
+from testbed.core import late, objects, yamlfile
 from testbed.core.data import Data, dig
 from testbed.core.images import Build, placeholder
 
@@ -41,7 +41,7 @@ def for_suite(site: Site, source: Source) -> Part:
     items, builds = routing(site, source)
     servers = model_server.fitted_for_suite(site, source)
     manifest = "---\n".join(yamlfile.dump(objects.body(item)) for item in servers)
-    site.variables.update(E2E_IMAGE=_picker(source), E2E_NS=NAMESPACE, MANIFEST_PATH=marks.FILE + manifest)
+    site.variables.update(E2E_IMAGE=_picker(source), E2E_NS=NAMESPACE, MANIFEST_PATH=late.FILE + manifest)
     if site.settings.model_server == "vllm":
         # Each spec restarts the model server twice, and waits three minutes for it by default.
         patience = f"{site.settings.ready_timeout}s"

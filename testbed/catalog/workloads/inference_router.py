@@ -7,7 +7,7 @@ from testbed.catalog.contracts import Site, Source
 from testbed.catalog.model import Part
 from testbed.catalog.workloads import model_server
 from testbed.catalog.workloads.model_server import NAMESPACE, POOL
-from testbed.core import marks, objects, yamlfile
+from testbed.core import late, objects, yamlfile
 from testbed.core.data import Data
 from testbed.core.errors import Refusal
 from testbed.core.images import Build, placeholder
@@ -87,9 +87,9 @@ def for_suite(site: Site, source: Source) -> Part:
         )
     [simulator] = objects.images(model_server.as_shipped(site, source))
     own = {"EPP_IMAGE": _image(source, "epp"), "SIDECAR_IMAGE": _image(source, "sidecar")}
-    site.variables.update(own, VLLM_IMAGE=simulator, VLLM_RENDER_IMAGE=simulator, K8S_CONTEXT=marks.CONTEXT)
+    site.variables.update(own, VLLM_IMAGE=simulator, VLLM_RENDER_IMAGE=simulator, K8S_CONTEXT=late.CONTEXT)
     # Each is both a node port and the local end of a port-forward.
-    site.variables.update(E2E_PORT=marks.FREE_NODE_PORT, E2E_METRICS_PORT=marks.FREE_NODE_PORT)
+    site.variables.update(E2E_PORT=late.FREE_NODE_PORT, E2E_METRICS_PORT=late.FREE_NODE_PORT)
     envoy = install.published_images(_filled(site, source, ENVOY))
     images = [*envoy, simulator, *(own.values() if source.published else [])]
     return Part("inference", builds=_builds(source, *_IMAGES), images=images)

@@ -99,7 +99,7 @@ def parts(site: Site) -> list[Part]:
     # An old controller may stop before the new one is ready, or after it.
     release = ReleaseLease(NAMESPACE, "trainer.kubeflow.org")
     trainer.ready = [release, *trainer.ready, release] if site.settings.is_tuned else trainer.ready
-    prove = Prove(_proof(site), site.namespace, site.scheduler.name)
+    prove = Prove(_proof(site), site.namespace, site.scheduler.name, has_one_stage=True)
     return [trainer, Part("proof", [*site.earlier, "trainer"], ready=[prove])]
 
 

@@ -29,16 +29,16 @@ def reported() -> Iterator[None]:
         raise pulumi.RunError(f"{REFUSED if isinstance(error, Refusal) else FAILED}{error}") from None
 
 
-def _plain(value: Any, where: str, path: tuple[str, ...]) -> Any:
+def plain(value: Any, where: str, path: tuple[str, ...]) -> Any:
     if isinstance(value, pulumi.Output):
         if "values" not in path:
             raise Refusal(f"{where}: {'.'.join(path)} is an Output, but the plan needs it now. Give a plain value.")
         LATER[name := f"(the output for {'.'.join(path)} of {where})"] = value
         return name
     if isinstance(value, Mapping):
-        return {key: _plain(inner, where, (*path, str(key))) for key, inner in value.items()}
+        return {key: plain(inner, where, (*path, str(key))) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(inner, where, (*path, str(index))) for index, inner in enumerate(value)]
+        return [plain(inner, where, (*path, str(index))) for index, inner in enumerate(value)]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
@@ -70,7 +70,7 @@ class Arguments:
 
     @property
     def rest(self) -> Data:
-        return dict(_plain(self._given, self.where, ()))
+        return dict(plain(self._given, self.where, ()))
 
     def layer(self, inherited: Data | None = None) -> Data:
         """The rest as settings. TESTBED_<SETTING> gives only what neither it nor its cluster does."""

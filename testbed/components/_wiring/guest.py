@@ -17,12 +17,23 @@ from testbed.core.errors import Refusal
 from testbed.core.images import placeholder, split_image
 from testbed.objects import admission
 from testbed.sources import releases
+from testbed.state.environment import Environment
 
 
 def locate(cluster: Cluster, settings: Settings) -> None:
     if isinstance(cluster, Existing):
         releases.ensure("kubectl")
         cluster.found_at = access.locate(cluster.environment, settings)
+
+
+def lent_namespace(environment: Environment, settings: Settings) -> str:
+    """A user who may make no namespace has the proofs and the tests run in one of theirs."""
+    releases.ensure("kubectl")
+    location = access.locate(environment, settings)
+    if not admission.denied(access.connect(environment, location, 15), ("create", "", "namespaces", "")):
+        return ""
+    of_addons = (addon.namespace or addon.name for addon in settings.addons)
+    return access.namespace(location) or next(of_addons, "default")
 
 
 def record(cluster: Cluster) -> None:

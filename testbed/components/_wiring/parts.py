@@ -1,19 +1,23 @@
 """Registers a part: images, then objects and a chart, then waits."""
 
-from dataclasses import asdict
+import json
+from dataclasses import asdict, replace
+from typing import Any
 
 import pulumi
 from pulumi import Output, Resource, ResourceOptions
 
 from testbed.catalog.model import Part
-from testbed.components._wiring import format_1, guest
+from testbed.components._wiring import format_1, guest, transforms
 from testbed.components._wiring.registrar import Registrar
 from testbed.core import edits, objects, secrets
 from testbed.core.data import Data, digest, merged
-from testbed.steps.build import BuildImage
+from testbed.core.errors import NOTE
+from testbed.core.images import Build, placeholder
+from testbed.state import builds
+from testbed.steps.build import OWN_TAG, BuildImage
 from testbed.steps.install import Install, Prepare
 from testbed.steps.load import Load
-from testbed.steps.proof import Prove
 from testbed.steps.prune import Prune
 from testbed.steps.push import Push
 from testbed.steps.task import Task
@@ -36,7 +40,32 @@ def described(parts: list[Part]) -> Data:
     charts = {
         part.chart.release: {"values": masker.data(part.chart.values, are_values=True)} for part in parts if part.chart
     }
-    return {key: value for key, value in {"images": images, "charts": charts}.items() if value}
+    shown: dict[str, Data] = {"images": images, "charts": charts, "objects": {}}
+    for part in parts:
+        resources = set(map(objects.key, _as_resources(_declared(part))))
+        for item in [*part.objects, *(part.chart.rendered if part.chart else [])]:
+            if objects.key(item) not in resources and not objects.is_a(item, "", "Node", "Namespace"):
+                # Pulumi compares JSON in a text field by field, and takes one text far quicker than a structure.
+                body = objects.body(item)
+                shown["objects"][objects.title(item)] = (
+                    digest(body) if objects.is_crd(item) else json.dumps(masker.item(body))
+                )
+    return {key: value for key, value in shown.items() if value}
+
+
+def _build(registrar: Registrar, part: Part, build: Build, options: ResourceOptions) -> "Output[str]":
+    from testbed.sources import build_inputs
+
+    environment = registrar.environment
+    inputs = build_inputs.digests(build, builds.doubt(environment, build.name).exists())
+    if changed := builds.changed(environment, build.name, inputs):
+        more = f" and {len(changed) - 3} more" if changed[3:] else ""
+        pulumi.warn(f"{NOTE}Building {build.name}, because of {', '.join(changed[:3])}{more}.")
+    task, name = (
+        BuildImage(asdict(replace(build, reference=build.reference.replace(placeholder(build.name), OWN_TAG))), inputs),
+        f"build {build.name}",
+    )
+    return registrar.step(name, [task], options, part.name, loaded=False).stdout
 
 
 def register_images(registrar: Registrar, part: Part, options: ResourceOptions) -> list[Resource]:
@@ -47,19 +76,12 @@ def register_images(registrar: Registrar, part: Part, options: ResourceOptions) 
         loads.append(registrar.step(f"{part.name}: load images", [load], options, part.name))
     if not part.builds:
         return loads
-    from testbed.sources.build_inputs import fingerprint
-
-    tags = {}
-    for build in part.builds:
-        task = BuildImage(asdict(build)).encoded()
-        task["build"]["bases"] = registrar.shown(build.bases, loaded=False)
-        tags[build.name] = registrar.step(f"build {build.name}", [task], options, part.name, fingerprint(build)).stdout
+    tags = {build.name: _build(registrar, part, build, options) for build in part.builds}
     references = [build.reference for build in part.builds]
     aliases = {build.reference: build.aliases for build in part.builds if build.aliases}
     pairs = [[reference, guest.pushed(reference, registrar.planner)] for reference in references]
     deliver = Push(pairs) if registrar.cluster.is_shared else Load(references, [], [], aliases)
-    tasks = registrar.filled([deliver.encoded()], loaded=False).apply(lambda whole: whole.data)
-    loads.append(registrar.step(f"{part.name}: load builds", tasks, options, part.name))
+    loads.append(registrar.step(f"{part.name}: load builds", [deliver], options, part.name, loaded=False))
     for name, tag in tags.items():
         registrar.fulfil(name, tag, loads[-1])
     return loads
@@ -86,17 +108,20 @@ def _as_resources(items: list[Data]) -> list[Data]:
 
 
 def _object(registrar: Registrar, part: Part, item: Data, options: ResourceOptions) -> Resource:
-    """The part's step has made the object. As a resource it also shows in a preview, and takes transforms.
+    """The part's step has made the object. As a resource it also shows in a preview.
 
     Pulumi never deletes it: to Pulumi another API version is another object. `Prune` goes by what an object is.
     """
-    version = item["apiVersion"] if "/" in item["apiVersion"] else f"core/{item['apiVersion']}"
-    kind, name = f"kubernetes:{version}:{item['kind']}", objects.title(item).partition(" ")[2].replace("::", ":_:")
+    kind, name = transforms.token(item), transforms.name_of(item)
     own = ResourceOptions(provider=registrar.provider, replace_on_changes=part.immutable, retain_on_delete=True)
+    own = registrar.transformed.get((kind, registrar.scope + name), ResourceOptions()).merge(own)
     for former in (part.name, f"{part.name}-ready"):
         own = own.merge(registrar.aliases(former, kind, name))
-    fields = registrar.shown(merged(item, {"metadata": {"annotations": _ANNOTATIONS}}))
-    return pulumi.CustomResource(kind, registrar.scope + name, fields, options.merge(own))  # type: ignore[arg-type]
+    fields: Any = registrar.shown(merged(item, {"metadata": {"annotations": _ANNOTATIONS}}))
+    if registrar.watch and not own.ignore_changes:
+        registrar.watch.expect(kind, registrar.scope + name, fields)
+        own = own.merge(registrar.watch.options)
+    return pulumi.CustomResource(kind, registrar.scope + name, fields, options.merge(own))
 
 
 def _chart(part: Part) -> tuple[Data | None, list[Data]]:
@@ -121,17 +146,19 @@ def _install(registrar: Registrar, part: Part, options: ResourceOptions, for_pod
 
     def step(name: str, tasks: list[Task], after: list[Resource]) -> Resource:
         name = f"{part.name}: {name}"
-        return registrar.step(name, registrar.handed(name, tasks), registrar.inside(options, after), part.name)
+        return registrar.step(name, tasks, registrar.inside(options, after), part.name)
 
     after = [pruner, *(resource for name in part.after for resource in registrar.last[name])]
     if for_pods and any(map(objects.is_crd, everything)):  # CRDs take seconds, and need not wait for images
         first = [item for item in everything if objects.is_crd(item) or objects.is_a(item, "", "Namespace")]
-        after, before = [step("prepare", [*before, Prepare(first)], after)], []
+        after, before = [step("prepare", [*before, Prepare(first, part.ignored)], after)], []
     if chart and part.name in registrar.format_1_releases:
         with_provider = registrar.inside(options).merge(ResourceOptions(provider=registrar.provider))
         after.append(format_1.retained_release(part, with_provider))
     installed = step(
-        "install the chart" if chart else "apply objects", [*before, Install(everything, chart)], after + for_pods
+        "install the chart" if chart else "apply objects",
+        [*before, Install(everything, chart, part.ignored)],
+        after + for_pods,
     )
     inside = registrar.inside(options, [installed])
     return [installed, *(_object(registrar, part, item, inside) for item in _as_resources(declared))]
@@ -159,8 +186,7 @@ def register(registrar: Registrar, part: Part, options: ResourceOptions, own_hol
     revision = Output.all(own, tags, *(registrar.revisions[name] for name in part.after)).apply(digest)
     registrar.revisions[part.name] = Output.unsecret(revision)
     if tasks:
-        name, has_proof = f"{part.name}: wait", any(isinstance(task, Prove) for task in tasks)
-        order = registrar.handed(name, tasks) if has_proof else tasks  # a proof may hold a Secret
-        last = [registrar.step(name, order, registrar.inside(options, last), part.name, registrar.revisions[part.name])]
+        inside = registrar.inside(options, last)
+        last = [registrar.step(f"{part.name}: wait", tasks, inside, part.name, registrar.revisions[part.name])]
     registrar.last[part.name] = last
     return last

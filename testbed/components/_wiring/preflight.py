@@ -1,14 +1,21 @@
 """Refuses what cannot work before anything is made, and installs the tools that are missing."""
 
+import os
+
 from testbed import clusters
-from testbed.catalog.model import Part
-from testbed.catalog.shape import Shape
+from testbed.catalog.model import Part, Shape
+from testbed.catalog.planner import Planner
 from testbed.clients.engine import Engine
+from testbed.clusters import ports
+from testbed.clusters.interface import Cluster
 from testbed.core import secrets
 from testbed.core.errors import Missing
-from testbed.images import engine_images
+from testbed.images import engine_images, room
+from testbed.lifecycle import consent
+from testbed.lifecycle.last_up import Tokens
 from testbed.sources import releases
 from testbed.sources.mirror import Mirror
+from testbed.state import instance
 
 
 def check(engine: Engine, parts: list[Part], shape: Shape | None = None) -> None:
@@ -30,3 +37,13 @@ def check(engine: Engine, parts: list[Part], shape: Shape | None = None) -> None
         missing += error.things
     if missing:
         raise Missing(missing)
+
+
+def refuse_if_impossible(cluster: Cluster, planner: Planner, tokens: Tokens) -> None:
+    """Asked before a cluster is made, and before the one that it replaces is removed."""
+    ports.refuse_if_taken(planner.shape, cluster.environment.cluster, cluster.engine)
+    if nodes := cluster.layout(planner.shape).schedulable:
+        room.refuse_if_short(cluster.engine, [one for part in planner.parts for one in part.images], len(nodes))
+    # Plain `pulumi up` has shown the replacement in its preview.
+    if tokens.changed and instance.VARIABLE in os.environ and not os.environ.get(instance.CONSENT):
+        consent.require(cluster, tokens.changed)

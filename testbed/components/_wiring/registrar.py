@@ -4,20 +4,21 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import pulumi
 from pulumi import Input, Output, Resource, ResourceOptions
 from pulumi_command import local
 
-from testbed.catalog.model import Part
+from testbed.catalog.model import Part, Shape
 from testbed.catalog.planner import Planner
-from testbed.catalog.shape import Shape
 from testbed.clusters.interface import Cluster
 from testbed.components._wiring import arguments, format_1, guest, preflight
+from testbed.components._wiring.transforms import Transformed, Watch
 from testbed.core import images, secrets
 from testbed.core.data import Data, walk
-from testbed.core.errors import NOTE
+from testbed.core.errors import NOTE, Refusal
 from testbed.lifecycle import last_up
 from testbed.steps import handover
 from testbed.steps.task import Task
@@ -37,16 +38,15 @@ class Registrar:
     running: local.Command
     provider: pulumi.ProviderResource
 
-    def __init__(self, planner: Planner, cluster: Cluster, tokens: last_up.Tokens, scope: str):
-        self.planner, self.cluster, self.tokens = planner, cluster, tokens
-        self.environment = environment = cluster.environment
-        self.engine = cluster.engine
+    def __init__(self, planner: Planner, cluster: Cluster, scope: str, transformed: Transformed):
+        self.planner, self.cluster, self.transformed = planner, cluster, transformed
+        self.environment, self.engine = cluster.environment, cluster.engine
         # It keeps apart the resources of several clusters. That of testbed's own program is empty.
         self.scope = scope
         self.is_preview = pulumi.runtime.is_dry_run()
-        self.format_1_releases = (
-            [] if scope or tokens.is_new else format_1.releases(environment, planner.parts, self.is_preview)
-        )
+        self._recorded = self.environment.record.identity
+        # For each step, whether Pulumi has run it as it is now ordered. With `--target` it skips some.
+        self._are_done: list[Output[bool]] = []
         # For each part: the resources that end it, what makes its waits run again, and what removes it.
         self.last: dict[str, list[Resource]] = {}
         self.revisions: dict[str, Output[str]] = {}
@@ -55,8 +55,43 @@ class Registrar:
         self._promised: dict[str, tuple[Output[Any], Callable[[Output[Any]], None]]] = {}
         self._unfinished = 0
 
+    @cached_property
+    def tokens(self) -> last_up.Tokens:
+        """They rest on the cluster's identity, to which each component adds. So they are asked for `later`."""
+        with arguments.reported():
+            tokens = last_up.examine(self.cluster, self.planner.identity, self.is_preview)
+            if tokens.is_new and not self.is_preview:
+                preflight.refuse_if_impossible(self.cluster, self.planner, tokens)
+        for text in tokens.news:
+            pulumi.warn(NOTE + text)
+        return tokens
+
+    def later(self, use: Callable[[last_up.Tokens], Any]) -> "Output[Any]":
+        """Pulumi calls it once the program has declared its components."""
+        return Output.from_input("").apply(lambda _: use(self.tokens))
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return {"scheduler": "default"} | self.planner.identity
+
+    @cached_property
+    def format_1_releases(self) -> list[str]:
+        is_old = not (self.scope or self.tokens.is_new)
+        return format_1.releases(self.environment, self.planner.parts, self.is_preview) if is_old else []
+
+    @cached_property
+    def watch(self) -> Watch | None:
+        """testbed's own program has no parent, and no transform."""
+        return Watch(f"testbed/{self.scope}") if self.scope else None
+
     def check(self, parts: list[Part], shape: Shape | None = None) -> None:
         """Refuses parts that cannot be installed here, before any of them is registered."""
+        is_kept = "tokens" in vars(self) and not (self.tokens.is_new or self.cluster.is_shared)
+        for name in last_up.differences(self._recorded, self.planner.identity) if is_kept else []:
+            raise Refusal(
+                f"The {name} cannot be changed in place, and the program calls a function of a provider between the "
+                "Cluster and that component. Move the call, or run `pulumi destroy` first."
+            )
         parts = [part for part in parts if part.name not in self._checked]
         self._checked |= {part.name for part in parts}
         if self.cluster.is_shared:
@@ -107,12 +142,6 @@ class Registrar:
         # The data stays out of Pulumi's hands, which would take seconds to look through CRDs for outputs.
         return Output.all(tags, later, loads).apply(lambda known: _Whole(fill(known)))
 
-    def handed(self, name: str, tasks: list[Task]) -> "Output[list[Task]]":
-        def offer(known: list[Any]) -> list[Task]:
-            return [handover.offer(self.environment, name, known[0].data, self.is_preview)]
-
-        return Output.all(self.filled([task.encoded() for task in tasks]), self.claim.urn).apply(offer)
-
     def shown(self, data: Any, loaded: bool = True) -> Input[Any]:
         """The same as `filled`, as an input. Only the texts that name a build are unknown in a preview."""
         if isinstance(data, dict):
@@ -123,8 +152,8 @@ class Registrar:
             return self.filled(data, loaded).apply(lambda whole: guarded(whole.data))
         return guarded(data) if isinstance(data, str) else data
 
-    def _order(self, name: str, part: str, details: Data, once: bool) -> Any:
-        order = {
+    def _order(self, name: str, part: str) -> Data:
+        return {
             "name": name,
             "part": part,
             "stack": self.environment.stack,
@@ -133,36 +162,57 @@ class Registrar:
             "engine": asdict(self.engine),
             "timeout": self.planner.settings.ready_timeout,
             "generation": self.tokens.generation,
-            "epoch": "" if once else self.tokens.epoch,
         }
-        return guarded(json.dumps(order | details, default=Task.encoded, indent=1))
+
+    def _whole(self, name: str, part: str, tasks: list[Task]) -> str:
+        return json.dumps(self._order(name, part) | {"tasks": tasks}, default=Task.encoded, indent=1)
+
+    def _command(
+        self, name: str, stdin: "Output[str]", once: bool, options: ResourceOptions, **more: Any
+    ) -> local.Command:
+        command = local.Command(
+            self.scope + name,
+            interpreter=[sys.executable, "-m", "testbed.steps"],
+            update="run",
+            stdin=stdin,
+            triggers=[self.later(lambda tokens: tokens.generation)] if once else None,
+            dir="/",
+            add_previous_output_in_env=False,
+            opts=options,
+            **more,
+        )
+        self._are_done.append(Output.all(stdin, command.stdin).apply(lambda both: bool(both[0] == both[1])))
+        return command
+
+    def first_step(self, name: str, tasks: "Output[list[Task]]", options: ResourceOptions) -> local.Command:
+        """It runs before the environment has a folder for pipes, so it gets its tasks as they are."""
+        return self._command(name, tasks.apply(lambda known: self._whole(name, "", known)), True, options, create="run")
 
     def step(
         self,
         name: str,
-        tasks: Input[Any],
+        tasks: Sequence[Task],
         options: ResourceOptions,
         part: str = "",
         because: Input[object] = "",
         once: bool = False,
-        at_first: bool = True,
+        create: Input[Any] = "run",
+        loaded: bool = True,
     ) -> local.Command:
         """Tasks for `testbed.steps`. They run again when they or `because` change, and in each new epoch."""
-        return local.Command(
-            self.scope + name,
-            interpreter=[sys.executable, "-m", "testbed.steps"],
-            create="run" if at_first else None,
-            update="run",
-            stdin=Output.all(tasks=tasks, because=because).apply(lambda known: self._order(name, part, known, once)),
-            triggers=[self.tokens.generation] if once else None,
-            dir="/",
-            add_previous_output_in_env=False,
-            opts=options,
-        )
+
+        def offer(known: list[Any]) -> str:
+            reasons = [name, known[1], "" if once else self.tokens.epoch]
+            return handover.offer(self.environment, known[0].data, reasons, self.is_preview)
+
+        encoded = self.filled([task.encoded() for task in tasks], loaded)
+        stdin = Output.unsecret(Output.all(encoded, because, self.claim.urn).apply(offer))
+        variables = {handover.ORDER: self.later(lambda _: json.dumps(self._order(name, part)))}
+        return self._command(name, stdin, once, options, create=create, environment=variables)
 
     def on_removal(self, name: str, task: Task, options: ResourceOptions, part: str, trigger: str) -> local.Command:
         """A task for the end of the `up` in which the trigger changes, or in which the program leaves this out."""
-        order = self.claim.urn.apply(lambda _: self._declare() or self._order(name, part, {"tasks": [task]}, once=True))
+        order = self.claim.urn.apply(lambda _: self._declare() or self._whole(name, part, [task]))
         return local.Command(
             self.scope + name,
             delete=_DELETE,
@@ -184,12 +234,19 @@ class Registrar:
         """The value, once the resources are made. When no component is left waiting, the `up` has succeeded."""
         self._unfinished += 1
 
+        def succeed(are_done: list[bool], result: Any) -> Any:
+            if all(are_done):
+                self.cluster.renew(self.planner.settings.ttl)
+                with self.environment.changing() as record:
+                    record.identity = self.identity
+                last_up.note_success(self.cluster, self._watched_images())
+            return result
+
         def finish(known: list[Any]) -> Any:
             self._unfinished -= 1
-            if not (self._unfinished or self.is_preview):
-                self.cluster.renew(self.planner.settings.ttl)
-                last_up.note_success(self.cluster, self._watched_images())
-            return known[0]
+            if self._unfinished or self.is_preview:
+                return known[0]
+            return Output.all(*self._are_done).apply(lambda are_done: succeed(are_done, known[0]))
 
         return Output.all(value, *(resource.urn for resource in resources)).apply(finish)
 

@@ -88,7 +88,7 @@ def test_status_judges_each_part_and_changes_nothing(world, api):
     world.up(edited=[config()], sick=[deployment()], well=[config("other")])
     world.cluster.renew(3600)
     assert health(world) == (True, dict.fromkeys(["cluster", "edited", "sick", "well"], "healthy"))
-    assert status.of(world.environment).expires == lease.find(world.engine)[0].expires
+    assert status.of(world.environment).expires == lease.find(world.cluster.engine)[0].expires
 
     api.edit("ConfigMap", "settings", {"data": {"colour": "blue"}})
     api.all("Pod")[0]["status"]["conditions"] = []

@@ -85,7 +85,7 @@ class World:
             return Install(items, None)
         self.helm.charts[name] = items
         chart = {"release": name, "namespace": "default", "folder": name, "digest": digest(items), "rendered": items}
-        return Install([], chart | {"values": {}, "built": {}, "has_hooks": True})
+        return Install([], chart | {"values": {}, "built": {}, "edits": {}, "has_hooks": True})
 
     def findings(self):
         return [one.text for one in health.findings(self.cluster)]

@@ -1,0 +1,52 @@
+"""An environment, and the planner of its cluster."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from testbed.catalog.planner import Planner
+from testbed.components._wiring import guest, naming
+from testbed.components._wiring.transforms import Transformed
+from testbed.config.settings import Settings
+from testbed.core.data import Data
+from testbed.core.errors import Refusal
+from testbed.sources.mirror import Mirror
+from testbed.sources.reader import Reader
+from testbed.state import migrations
+from testbed.state.environment import Environment
+
+
+@dataclass(frozen=True)
+class Planned:
+    given: Data
+    environment: Environment
+    planner: Planner
+    transformed: Transformed = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, name: str, given: Data, settings: Settings) -> "Planned":
+        environment, environment_id = naming.identify(name, settings)
+        namespace = guest.lent_namespace(environment, settings) if settings.cluster == "existing" else ""
+
+        def planner(chosen: Settings) -> Planner:
+            return Planner(chosen, Reader(Mirror(), chosen.kubernetes), environment_id, namespace)
+
+        return cls(given, environment, _at_live_version(environment, given, settings, planner) or planner(settings))
+
+
+def _at_live_version(
+    environment: Environment, given: Data, settings: Settings, planner: Callable[[Settings], Planner]
+) -> Planner | None:
+    """A live cluster keeps its Kubernetes if the settings leave that open, and ask for no other cluster."""
+    record, asked = environment.record, str(given.get("kubernetes", "1")).strip().lower().removeprefix("v")
+    if not environment.phase.has_cluster or record.kubernetes == settings.kubernetes or record.location:
+        return None
+    if "scheduler" in given and record.identity.get("scheduler", settings.scheduler) != settings.scheduler:
+        return None
+    for version in [record.kubernetes] if record.kubernetes else migrations.KUBERNETES:
+        with suppress(Refusal):
+            if version.startswith(f"{asked}."):
+                chosen = Settings.model_construct(settings.model_fields_set, **dict(settings) | {"kubernetes": version})
+                if (found := planner(chosen)).shape.identity == record.identity.get("cluster shape"):
+                    return found
+    return None

@@ -1,0 +1,23 @@
+"""What an environment remembers of each image that it has built."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from testbed.state import files
+from testbed.state.environment import Environment
+
+
+def doubt(environment: Environment, build: str) -> Path:
+    """It exists if the builder has read more than the Dockerfile shows."""
+    return environment.folder / f"build-{build}.doubt"
+
+
+def changed(environment: Environment, build: str, inputs: dict[str, str]) -> list[str]:
+    """The names of the inputs that differ from those of the last build."""
+    before = files.read(environment.folder / f"build-{build}.json", dict[str, str]) or inputs
+    return sorted(name for name in before | inputs if before.get(name) != inputs.get(name))
+
+
+def remember(environment: Environment, build: str, inputs: dict[str, str]) -> None:
+    with suppress(FileNotFoundError):  # the environment has been removed
+        files.write(environment.folder / f"build-{build}.json", inputs)
