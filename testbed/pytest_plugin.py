@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from testbed.clusters.interface import Cluster
     from testbed.config.stacks import Stack
     from testbed.lifecycle.lender import Lender
 
@@ -25,6 +26,8 @@ _LENDER: "pytest.StashKey[Lender]" = pytest.StashKey()
 _DIAGNOSED = pytest.StashKey[int]()
 # Each takes seconds, and a broken cluster fails every test.
 _MOST_DIAGNOSED = 3
+# The clusters in which this process has failed something.
+_FAILED: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,31 @@ class Testbed:
         if done.returncode:
             raise RuntimeError(f"kubectl {' '.join(arguments)}: {done.stderr.strip()}")
         return done.stdout
+
+    def _cluster(self) -> "Cluster":
+        from testbed import clusters
+        from testbed.state import instance
+
+        return clusters.of(instance.environment_of(self.cluster_name))
+
+    def upgrade(self) -> list[str]:
+        """As `testbed upgrade`. Returns the workloads that restarted."""
+        from testbed.lifecycle.upgrade import upgrade
+
+        return upgrade(self._cluster().environment, print, is_lent=True)
+
+    def fail(self, node: str, gpu: int | None = None, evict: bool = True) -> None:
+        """As `testbed fail`. It is healed after the test."""
+        from testbed.clusters import faults
+
+        _FAILED.add(self.cluster_name)
+        faults.fail(cluster := self._cluster(), cluster.session(), node, gpu, evict)
+
+    def heal(self) -> None:
+        from testbed.clusters import faults
+
+        faults.heal(cluster := self._cluster(), cluster.session())
+        _FAILED.discard(self.cluster_name)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -80,10 +108,13 @@ def _exported(config: pytest.Config) -> dict[str, Any]:
 
 
 def _stack(config: pytest.Config) -> "Stack":
+    from testbed.config import stacks
     from testbed.state import instance
 
     stack, given, folder = (config.getoption(f"testbed_{name}") for name in ("stack", "set", "stacks"))
-    return instance.find(stack or "cpu-default", None, given, folder)
+    return instance.find(
+        stack or "cpu-default", None, given, folder or (None if "TESTBED_STACKS" in os.environ else stacks.of_project())
+    )
 
 
 def _traits(config: pytest.Config) -> tuple[str, list[str]]:
@@ -167,6 +198,13 @@ def testbed(pytestconfig: pytest.Config) -> Iterator[Testbed]:
         except Failure as error:
             pytest.fail(f"testbed: {error}", pytrace=False)
         yield Testbed(**{name: outputs[name] for name in Testbed.__dataclass_fields__})
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item: pytest.Item) -> None:
+    used = getattr(item, "funcargs", {}).get("testbed")
+    if isinstance(used, Testbed) and used.cluster_name in _FAILED:
+        used.heal()
 
 
 @pytest.hookimpl(wrapper=True)

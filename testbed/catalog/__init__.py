@@ -12,7 +12,7 @@ from testbed.config.settings import Settings
 SCHEDULERS: list[str] = list(get_args(Settings.model_fields["scheduler"].annotation))
 WORKLOADS: list[str] = list(get_args(Settings.model_fields["workload"].annotation))
 HARDWARE = {"cpu": [], "sim": ["gpu"], "gpu": ["gpu", "real-gpu"]}
-CAPABILITIES = ["gang", "topology", "gpu", "real-gpu", "resource-sharing", "auto-mnnvl"]
+CAPABILITIES = ["gang", "topology", "gpu", "real-gpu", "dra", "resource-sharing", "auto-mnnvl"]
 
 
 def scheduler(settings: Settings) -> Scheduler:
@@ -27,4 +27,9 @@ def workload(name: str) -> Workload:
 
 def capabilities(settings: Settings) -> list[str]:
     own = workload(settings.workload).capabilities(settings)
-    return [*scheduler(settings).capabilities, *HARDWARE[settings.hardware], *own]
+    return [
+        *scheduler(settings).capabilities,
+        *HARDWARE[settings.hardware],
+        *(["dra"] if settings.gpu_api == "dra" else []),
+        *own,
+    ]

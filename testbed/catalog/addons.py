@@ -4,15 +4,16 @@ import re
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from testbed.catalog import builds, install
-from testbed.catalog.cluster import NODES
+from testbed.catalog import builds, install, patches
 from testbed.catalog.contracts import Site
-from testbed.catalog.model import Chart, Part
-from testbed.config.settings import Addon, AddonImage
-from testbed.core import built_images, objects
-from testbed.core.data import Data, merged, nested
+from testbed.catalog.model import NODES, Chart, Part
+from testbed.config.addons import Addon, AddonImage
+from testbed.core import built_images, late, objects, patching
+from testbed.core.data import Data, merged, nested, walk, with_texts, with_variables
 from testbed.core.errors import Refusal, suggestion
 from testbed.core.images import split_image
+from testbed.steps.commands import RunCommand
+from testbed.steps.forward import Forward
 from testbed.steps.proof import Prove
 from testbed.steps.waits import Current, Reaches
 
@@ -35,60 +36,143 @@ def _declared(site: Site, addon: Addon) -> list[Data]:
     return items
 
 
+def _fill(addon: Addon, items: list[Data]) -> list[Data]:
+    for item in items if addon.variables else []:
+        filled = with_variables(item, addon.variables)
+        item.clear()
+        item.update(filled)
+    return items
+
+
 def _once(items: list[Data]) -> list[Data]:
-    """Two files may hold the same object, as long as they agree."""
+    """Two files may hold the same object, and two kustomizations share a base, as long as they agree."""
     first: dict[str, Data] = {}
+    return [
+        item
+        for item in items
+        if (other := first.setdefault(objects.key(item), item)) is item or objects.body(other) != objects.body(item)
+    ]
 
-    def is_copy(item: Data) -> bool:
-        other = first.setdefault(objects.key(item), item)
-        return other.get(objects.ORIGIN) != item.get(objects.ORIGIN) and objects.body(other) == objects.body(item)
 
-    return [item for item in items if not is_copy(item)]
-
-
-def _chart(site: Site, addon: Addon, namespace: str, own: list[Data], built: dict[str, str]) -> Chart:
+def _chart(site: Site, addon: Addon, namespace: str, own: list[Data]) -> Chart:
     if addon.has_repository:
         folder = site.reader.remote_chart(addon.chart, addon.version)
     else:
         folder = _path(site, addon, addon.chart)
     files = [site.reader.values(_path(site, addon, text)) for text in addon.values_files]
-    tags = [nested(image.tag_value, split_image(built[image.name])[1]) for image in addon.images if image.tag_value]
-    chart = install.release(site, addon.name, folder, addon.name, namespace, merged(*files, addon.values, *tags), own)
-    install.use_builds_in_chart(site, chart, built)
+    tags = [nested(one.tag_value, split_image(site.built[one.name])[1]) for one in addon.images if one.tag_value]
+    values = merged(*with_variables([*files, addon.values], addon.variables), *tags)
+    chart = install.release(site, addon.name, folder, addon.name, namespace, values, own)
+    install.use_builds_in_chart(site, chart, site.built)
     return chart
 
 
-def _export(site: Site, addon: Addon, built: dict[str, str]) -> None:
-    for name, value in built_images.in_variables(addon.env, built).items():
+def _use_ko(site: Site, addon: Addon, part: Part) -> None:
+    """Replaces each `ko://` reference. One that `images` does not list is built from its file's Go module."""
+    charted = part.chart.rendered if part.chart else []
+    for item in (item for item in [*part.objects, *charted] if not objects.is_crd(item)):
+        wanted = {one for one in walk(item) if isinstance(one, str) and re.fullmatch(r"ko://[\w./-]+", one)}
+        is_charted = bool(wanted) and any(item is one for one in charted)
+        for name in sorted(one for one in wanted if builds.ko_name(one) not in site.built):
+            file = Path(addon.chart, "Chart.yaml") if is_charted else Path(item[objects.ORIGIN])
+            if not (module := next((one for one in file.parents if site.reader.exists(one / "go.mod")), None)):
+                raise Refusal(f"{file} names {name}, and is in no Go module. List it under `images`, with a `context`.")
+            found = addon.model_copy(
+                update={"images": [AddonImage.model_validate({"name": name, "context": str(module)})]}
+            )
+            part.builds += builds.of(site, addon.name, builds.with_ko(found).images)
+        if wanted:
+            after = with_texts(item, lambda text: site.built[builds.ko_name(text)] if text in wanted else text)  # noqa: B023
+            edits = list(patching.between(item, after))
+            part.chart.edit(item, edits, site.notes) if part.chart and is_charted else patching.apply(item, edits)
+
+
+def _export(site: Site, addon: Addon) -> None:
+    planned = with_variables(addon.env, addon.variables)
+    install.put_builds_in(site, [{"apiVersion": "v1", "kind": "ConfigMap", "data": dict(planned)}], site.built)
+    forwards = {one.variable: late.FORWARD for one in addon.forward}
+    for name, value in (built_images.in_variables(planned, site.built) | forwards).items():
         if site.variables.setdefault(name, value) != value:
             raise Refusal(f"Add-on {addon.name}: env: the stack already exports another {name}. Keep one.")
+
+
+def _commands(site: Site, addon: Addon) -> list[RunCommand]:
+    outputs = {"namespace": site.namespace, "scheduler_name": site.scheduler.name, "queue": site.scheduler.queue}
+    variables = built_images.in_variables(addon.variables, site.built) | site.variables
+    variables |= {f"TESTBED_OUT_{name.upper()}": value for name, value in outputs.items()}
+    return [
+        RunCommand(
+            with_variables(one.run, built_images.in_variables(addon.variables, site.built)),
+            one.dir,
+            variables,
+            one.timeout,
+            site.reader.digest(Path(one.dir), one.inputs) if one.inputs else "",
+        )
+        for one in addon.commands
+        if one.when == "after"
+    ]
 
 
 def _proof_keys(part: Part) -> set[str]:
     return {objects.key(item) for task in part.ready if isinstance(task, Prove) for item in task.objects}
 
 
+def _without_ungenerated(site: Site, addon: Addon) -> Addon:
+    """Only `up` runs a generator, so any other verb may meet a checkout without what that writes."""
+    missing = [one for one in addon.paths if not site.reader.exists(Path(one))]
+    if not (missing and any(one.when == "before" for one in addon.commands)) or site.has_generated:
+        return addon
+    site.notes.append(f"{addon.name}: {', '.join(missing)} is left out, since its generator has not run.")
+    kept: Data = {
+        key: [one for one in getattr(addon, key) if one not in missing]
+        for key in ("manifests", "kustomize", "values_files")
+    }
+    return addon.model_copy(update=kept | {key: "" for key in ("chart", "proof") if getattr(addon, key) in missing})
+
+
 def parts(addon: Addon, may_be_network: bool, site: Site) -> list[Part]:
-    namespace, built = addon.namespace or addon.name, site.built
+    addon, namespace = _without_ungenerated(site, builds.with_ko(addon)), addon.namespace or addon.name
     after = [*([NODES] if addon.before == "nodes" or may_be_network else site.earlier), *addon.after]
-    part = Part(addon.name, after, builds.of(site, addon.name, addon.images), ready=[Current()])
-    items = _declared(site, addon)
+    part = Part(addon.name, after, builds.of(site, addon.name, addon.images))
+    items = _fill(addon, _declared(site, addon))
     if addon.chart:
-        part.chart = _chart(site, addon, namespace, items, built)
-    proof = site.reader.manifests(_path(site, addon, addon.proof)) if addon.proof else []
-    built_images.put_in(objects.place_in([*items, *proof], namespace, [*site.crds, *part.manifest()]), built)
+        part.chart = _chart(site, addon, namespace, items)
+    proof = _fill(addon, site.reader.manifests(_path(site, addon, addon.proof))) if addon.proof else []
+    objects.place_in([*items, *proof], namespace, [*site.crds, *part.manifest()])
     is_declared = any(item["metadata"]["name"] == namespace for item in objects.of_kind(items, "Namespace"))
     part.objects = _once(items if is_declared else [objects.namespace(namespace), *items])
+    patches.apply(site, addon, part)
+    _use_ko(site, addon, part)
+    install.put_builds_in(site, [*part.objects, *proof], site.built)
     installed = install.installed(part.chart) if part.chart else []
-    part.optional_images = install.published_images([*items, *installed, *proof])
-
-    part.ready += [Reaches(**{**one.model_dump(), "namespace": one.namespace or namespace}) for one in addon.ready]
+    part.optional_images = install.published_images([*part.objects, *installed, *proof])
+    _export(site, addon)
+    forwards = {
+        one.variable: {
+            "namespace": one.namespace or namespace,
+            "service": one.service,
+            "port": one.port,
+            "asked": one.local_port,
+        }
+        for one in addon.forward
+    }
+    part.ready = [
+        Current(site.settings.load_balancer),
+        *(Reaches(**{**one.model_dump(), "namespace": one.namespace or namespace}) for one in addon.ready),
+        Forward(forwards),
+        *_commands(site, addon),
+    ]
     if proof:
         # Two proofs cannot use one name at the same time.
         keys = set(map(objects.key, proof))
         part.after += [other.name for other in site.planned if keys & _proof_keys(other) and other.name not in after]
         part.ready.append(Prove(proof, proof[0]["metadata"].get("namespace", namespace)))
-    _export(site, addon, built)
+    for one in addon.commands if not site.has_generated else []:
+        site.notes.append(f"{addon.name}: only `up` runs `{' '.join(one.run)}`, so what that does is not shown.")
+    if site.settings.cluster == "existing" and any(one.when == "after" for one in addon.commands):
+        site.notes.append(
+            f"{addon.name}: what its commands make outside the namespace {site.namespace} stays after `down`."
+        )
     return [part]
 
 

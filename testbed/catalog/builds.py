@@ -11,11 +11,12 @@ from pathlib import Path
 from testbed.catalog import install
 from testbed.catalog.contracts import Site
 from testbed.catalog.model import Part
-from testbed.config.settings import AddonImage, Prebuilt
-from testbed.core import built_images
+from testbed.config.addons import Addon, AddonImage
+from testbed.config.settings import Prebuilt
+from testbed.core import built_images, objects
 from testbed.core.built_images import repository
 from testbed.core.errors import Refusal, suggestion
-from testbed.core.images import Build, awaited, placeholder, split_image
+from testbed.core.images import Build, awaited, placeholder, qualified_image, split_image
 from testbed.steps.proof import Prove
 
 
@@ -51,13 +52,14 @@ def of(site: Site, owner: str, images: list[AddonImage]) -> list[Build]:
     for image in images:
         [name] = awaited(reference := everything[image.name])
         source = next((one.from_ for one in site.settings.images if _means(one, image.name)), image.from_)
-        build = Build(name, reference, image.context, image.dockerfile, source=source)
+        build = Build(name, reference, image.context, image.dockerfile, source=source, aliases=image.aliases)
         if not build.source:
             for folder in (one for one in [image.context, *image.contexts.values()] if "://" not in one):
                 if not site.reader.exists(Path(folder)):
                     raise Refusal(f"Add-on {owner}: {folder} does not exist. Paths start at the stack file's folder.")
             options = replace(build, target=image.target, args=image.args, contexts=image.contexts)
-            build = _with_bases(site, replace(options, secrets=image.secrets), everything)
+            options = replace(options, secrets=image.secrets, command=image.command, inputs=image.inputs)
+            build = _with_bases(site, options, everything)
         found.append(build)
     return found
 
@@ -72,11 +74,40 @@ def check(builds: list[Build]) -> None:
         raise Refusal(f"These images start FROM each other: {cycle}. Give one another base.") from None
 
 
-def alias(parts: list[Part]) -> None:
-    """Helm 3 lets nobody change a hook, so nodes also know a built image as the hooks spell it."""
-    wanted = [pair for part in parts if part.chart for pair in part.chart.in_hooks.items()]
-    for build in (build for part in parts if wanted for build in part.builds):
-        build.aliases[:] = sorted({*build.aliases, *(name for name, meant in wanted if meant == build.reference)})
+def alias(site: Site, builds: list[Build], kept: set[str]) -> None:
+    """Nodes also know a build by each name that the stack's files have for it, but for those that are `kept`."""
+    for build in builds:
+        names = {*build.aliases, *site.spellings.get(build.reference, ())}
+        build.aliases[:] = sorted(name for name in names if qualified_image(name) not in kept)
+
+
+def unused(site: Site, parts: list[Part]) -> list[str]:
+    """The names of the add-ons' images that nothing runs, starts from or exports."""
+    builds = [build for part in parts for build in part.builds]
+    wanted = [
+        site.built[image.name] for addon in site.settings.addons for image in addon.images if image.name in site.built
+    ]
+    whole = [one for part in parts for one in (part, part.upgrade) if one and wanted]
+    items = [item for part in whole for item in part.manifest() if not objects.is_crd(item)]
+    used = awaited(
+        [items, site.variables, [one.bases for one in builds], [one.chart.values for one in whole if one.chart]]
+    )
+    idle = (one for one in builds if one.reference in wanted and not (one.name in used or one.aliases))
+    return [split_image(one.reference)[0] for one in idle]
+
+
+def with_ko(addon: Addon) -> Addon:
+    """An image named `ko://PACKAGE` is built by ko, under a name that an engine takes."""
+
+    def local(image: AddonImage) -> AddonImage:
+        command = image.command or ["ko", "build", "--local", "--bare", "--tags=$IMAGE_TAG", image.name]
+        return image.model_copy(update={"name": ko_name(image.name), "command": command})
+
+    return addon.model_copy(update={"images": [local(one) if "://" in one.name else one for one in addon.images]})
+
+
+def ko_name(text: str) -> str:
+    return f"ko.local/{text.removeprefix('ko://').lower()}" if text.startswith("ko://") else text
 
 
 def _means(given: Prebuilt, image: str) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from packaging.version import Version
+
 from testbed.catalog.model import Part, Reader
 from testbed.config import pins
 from testbed.config.settings import Settings
@@ -12,6 +14,16 @@ from testbed.core.data import Data
 from testbed.core.errors import Refusal
 
 Parts = Callable[["Site"], list[Part]]
+
+
+@dataclass(frozen=True)
+class Features:
+    """Feature gates and API versions to turn on."""
+
+    gates: list[str] = field(default_factory=list)
+    apis: list[str] = field(default_factory=list)
+    # The first version of Kubernetes that has them in this form.
+    since: Version = field(default_factory=lambda: Version("1"))
 
 
 @dataclass(frozen=True)
@@ -26,13 +38,19 @@ class Scheduler:
     pod_group_policy: Data = field(default_factory=dict)
     # What an upgrade in place cannot change. If this differs from the last `up`, the cluster is made anew.
     identity: object = None
+    # What it needs of Kubernetes itself.
+    features: Features = field(default_factory=Features)
+    # Its objects that describe node labels, given from the widest level to the host's name.
+    topology: Callable[[list[str]], list[Data]] = lambda _: []
 
 
 @dataclass(frozen=True)
 class Workers:
     """What a workload's tests assume of worker nodes, fake or real."""
 
-    labels: Callable[[int], dict[str, str]] = lambda _: {}
+    labels: dict[str, str] = field(default_factory=dict)
+    # Each label's key, and the number of nodes that share a value.
+    topology: dict[str, int] = field(default_factory=dict)
     # Tainted workers are kept for the tests, so the controllers run on the control plane.
     taints: list[Data] = field(default_factory=list)
     fake_cpu: int = 32
@@ -63,7 +81,7 @@ class Workload:
     runtimes: Parts = lambda _: []
     # A path that only this project's checkouts have.
     landmark: str = ""
-    workers: Workers = Workers()
+    workers: Workers = field(default_factory=Workers)
     successor: Successor | None = None
     # The project's own features that work with these settings.
     capabilities: Callable[[Settings], list[str]] = lambda _: []
@@ -107,6 +125,12 @@ class Site:
     # The CRDs that are planned so far; and every image that the stack builds, though it be for a later add-on.
     crds: list[Data] = field(default_factory=list)
     built: dict[str, str] = field(default_factory=dict)
+    # By a build's reference, the names that the stack's files have for it.
+    spellings: dict[str, set[str]] = field(default_factory=dict)
+    # The capabilities that the settings promise, and that the source turns out to lack.
+    lacking: set[str] = field(default_factory=set)
+    # Whether the add-ons' generators have run, as they have for `up` alone.
+    has_generated: bool = False
 
     def source(self) -> Source:
         name, folder, published = self.settings.workload, self.settings.checkout, None
@@ -135,6 +159,10 @@ class Site:
         """What a pod's spec says to get at the GPUs. Somebody else's cluster may have no such class."""
         is_ours = self.settings.hardware != "cpu" and self.settings.cluster != "existing"
         return {"runtimeClassName": "nvidia"} if is_ours else {}
+
+    @property
+    def kubernetes(self) -> Version:
+        return Version(self.reader.kubernetes)
 
     def values(self, chart: str) -> Data:
         return self.settings.values.get(chart, {})

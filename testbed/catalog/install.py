@@ -28,8 +28,18 @@ def references(builds: list[Build]) -> dict[str, str]:
     return {split_image(one.reference)[0].removesuffix(f"/{placeholder(one.name)}"): one.reference for one in builds}
 
 
-def use_builds(items: list[Data], builds: list[Build]) -> None:
-    built_images.put_in(items, references(builds))
+def put_builds_in(site: Site, items: list[Data], built: dict[str, str]) -> dict[str, set[str]]:
+    """Returns how the objects spelt each image that they name."""
+    found = built_images.put_in(items, built)
+    for name, spellings in found.items():
+        site.spellings.setdefault(built[name], set()).update(
+            one for one in spellings if not re.search(f"@|{UNBUILT}", one)
+        )
+    return found
+
+
+def use_builds(site: Site, items: list[Data], builds: list[Build]) -> None:
+    put_builds_in(site, items, references(builds))
 
 
 def use_builds_in_chart(site: Site, chart: Chart, built: dict[str, str]) -> None:
@@ -39,14 +49,13 @@ def use_builds_in_chart(site: Site, chart: Chart, built: dict[str, str]) -> None
         for container in objects.containers(hooks)
         if isinstance(container.get("image"), str) and _is_always_pulled(container)
     ]
-    for name, spellings in built_images.put_in(hooks, built).items():
-        chart.in_hooks.update({one: built[name] for one in spellings if UNBUILT not in one and "@" not in one})
+    for name, spellings in put_builds_in(site, hooks, built).items():
         if not spellings.isdisjoint(pulled):
             site.notes.append(
                 f"{chart.release}: a hook always pulls {name}, and Helm 3 lets nobody change that. "
                 "Set its pull policy to IfNotPresent in `values`, or use Helm 4."
             )
-    chart.built.update({name: built[name] for name in built_images.put_in(chart.rendered, built)})
+    chart.built.update({name: built[name] for name in put_builds_in(site, chart.rendered, built)})
 
 
 def start_promptly(site: Site, items: list[Data]) -> None:
@@ -68,9 +77,9 @@ def _pull_only_if_absent(items: list[Data]) -> None:
             container["imagePullPolicy"] = "IfNotPresent"
 
 
-def manifests(name: str, items: list[Data], after: list[str], builds: list[Build] | None = None) -> Part:
+def manifests(site: Site, name: str, items: list[Data], after: list[str], builds: list[Build] | None = None) -> Part:
     """A shipped part that is ready when its workloads have rolled out."""
-    use_builds(items, builds or [])
+    use_builds(site, items, builds or [])
     _pull_only_if_absent(items)
     return Part(name, after, builds or [], published_images(items), objects=items, ready=[Current()])
 

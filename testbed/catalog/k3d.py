@@ -2,7 +2,7 @@
 
 from packaging.version import Version
 
-from testbed.catalog.contracts import Site
+from testbed.catalog.contracts import Features, Site
 from testbed.config.settings import Settings
 from testbed.core.data import Data
 from testbed.core.errors import Missing
@@ -50,6 +50,16 @@ def fields(site: Site, notes: list[str]) -> Data:
     }
     hosts = list(range(1, settings.workers + 1)) or [0]
     return {"image": f"rancher/k3s:v{release}-k3s1", "workers": settings.workers, "hosts": hosts, "config": config}
+
+
+def turn_on(config: Data, features: Features) -> None:
+    gates, apis = (",".join(f"{name}=true" for name in names) for names in (features.gates, features.apis))
+    on_server = [
+        f"--kube-{name}-arg=feature-gates={gates}" for name in ("apiserver", "controller-manager", "scheduler")
+    ]
+    on_server += [f"--kube-apiserver-arg=runtime-config={apis}"]
+    flags = {"server:0": on_server, "all": [f"--kubelet-arg=feature-gates={gates}"]} if gates else {}
+    config["options"]["k3s"]["extraArgs"] += [{"arg": one, "nodeFilters": [at]} for at in flags for one in flags[at]]
 
 
 def system_images(site: Site) -> list[str]:

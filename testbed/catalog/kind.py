@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from packaging.version import Version
 
 from testbed.catalog import kind_registries
-from testbed.catalog.contracts import Site
+from testbed.catalog.contracts import Features, Site
 from testbed.config.settings import Settings
 from testbed.core.blueprint import GPU_MOUNTS
 from testbed.core.data import Data, dig, merged
@@ -149,6 +149,16 @@ def fields(site: Site, theirs: Data, notes: list[str]) -> Data:
         "mirrors": kind_registries.share(config, notes),
         "config": config,
     }
+
+
+def turn_on(config: Data, features: Features) -> None:
+    """The project's own file has the last word."""
+    for table, wanted in (
+        ("featureGates", dict.fromkeys(features.gates, True)),
+        ("runtimeConfig", dict.fromkeys(features.apis, "true")),
+    ):
+        if wanted:
+            config[table] = wanted | config.get(table, {})
 
 
 def can_hurry_dns(config: Data, settings: Settings) -> bool:

@@ -12,6 +12,9 @@ from testbed.core.images import Build, split_image
 from testbed.steps.proof import Prove
 from testbed.steps.task import Task
 
+# The parts that every cluster has: its nodes, and what Kubernetes itself runs on them.
+NODES, SYSTEM = "nodes", "system"
+
 
 @dataclass(frozen=True)
 class Shape(Blueprint):
@@ -66,8 +69,6 @@ class Chart:
     rendered: list[Data]
     # Built images to put into what Helm renders: a name without a tag, and the reference that takes its place.
     built: dict[str, str] = field(default_factory=dict)
-    # The same images as its hooks spell them, each with the reference that is meant.
-    in_hooks: dict[str, str] = field(default_factory=dict)
     # Whether Helm is to run its hooks.
     has_hooks: bool = True
     # By an object's key, the changes to make to what Helm renders.
@@ -76,7 +77,7 @@ class Chart:
     def edit(self, item: Data, edits: list[patching.Edit], notes: list[str]) -> None:
         """Changes one of its objects, in the plan and in the release."""
         self.edits.setdefault(objects.key(item), []).extend(edits)
-        patching.apply(item, edits)
+        self.rendered.remove(item) if edits == patching.DROP else patching.apply(item, edits)
         if objects.hooks(item):
             notes.append(f"{self.release}: {objects.title(item)} is a hook, which only Helm 4 lets anybody change.")
 
@@ -119,6 +120,8 @@ class Part:
     immutable: list[str] = field(default_factory=list)
     # By an object's key, the paths at which it keeps its live values.
     ignored: dict[str, list[str]] = field(default_factory=dict)
+    # What `testbed upgrade` puts in its place.
+    upgrade: "Part | None" = None
 
     @property
     def named_images(self) -> dict[str, str]:
@@ -194,5 +197,10 @@ class Reader(Protocol):
         self, folder: Path, release: str, namespace: str, values: Data, *custom_kinds: str
     ) -> tuple[Path, str, list[Data]]:
         """What Helm installs, the digest of its content, and what it renders where those kinds are served."""
+
+    def patched(self, items: list[Data], patches: list[Data]) -> list[Data | None]:
+        """Each object after kustomize's patches, or None if they delete it."""
+
+    def digest(self, folder: Path, patterns: list[str]) -> str: ...
 
     def base_images(self, build: Build) -> list[str]: ...

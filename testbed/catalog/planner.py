@@ -1,18 +1,21 @@
 """Turns settings into the plan of one cluster: all at once for a stack, or a component at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from enum import IntEnum
 from functools import partial
 
 from testbed import catalog
-from testbed.catalog import addons, builds, cluster, install, shape
+from testbed.catalog import addons, builds, cluster, install, load_balancer, shape, topology
 from testbed.catalog.contracts import Parts, Site
-from testbed.catalog.hardware import fake_nodes, gpu_operator, sim_gpus
+from testbed.catalog.hardware import dra, fake_nodes, gpu_operator, sim_gpus
 from testbed.catalog.model import Part, Plan, Reader
-from testbed.config.settings import Addon, AddonImage, Settings
+from testbed.config.addons import Addon, AddonImage
+from testbed.config.settings import Settings
 from testbed.core import labels, objects
 from testbed.core.data import Data, digest, merged
 from testbed.core.errors import Missing, Refusal
+from testbed.core.images import qualified_image
 
 
 class Stage(IntEnum):
@@ -36,12 +39,18 @@ class Planner:
         self.parts: list[Part] = []
         self._stages: dict[str, Stage] = {}
         self._planned: dict[str, list[Part]] = {}
-        self._owners: dict[str, str] = {}
+        self._owners: dict[str, tuple[str, Data]] = {}
         self._replaceable: list[str] = []
         self._has_network = any(one.before == "nodes" for one in settings.addons)
         self._namespaces: dict[str, list[Data]] = {}
         self._crds: list[Data] = []
-        self._built = builds.references([image for addon in settings.addons for image in addon.images])
+        self._spellings: dict[str, set[str]] = {}
+        self._lacking: set[str] = set()
+        # The images of the releases that are upgraded from, which no build may answer for.
+        self._published: set[str] = set()
+        # Whether the environment is past `upgradeFrom`, and whether the add-ons' generators have run.
+        self.is_upgraded = self.has_generated = False
+        self._built = builds.references([image for addon in settings.addons for image in builds.with_ko(addon).images])
         self.shape = shape.of(self._site(Stage.CLUSTER, settings))
         reader.kubernetes = self.shape.kubernetes
         # What the cluster cannot change. Each component adds its share.
@@ -49,7 +58,7 @@ class Planner:
 
     def cluster(self) -> list[Part]:
         def parts(site: Site) -> list[Part]:
-            return [*cluster.parts(site), *sim_gpus.parts(site), *fake_nodes.parts(site)]
+            return [*cluster.parts(site), *sim_gpus.parts(site), *fake_nodes.parts(site), *load_balancer.parts(site)]
 
         return self._add("cluster", Stage.CLUSTER, parts, self.settings)
 
@@ -61,11 +70,20 @@ class Planner:
     def scheduler(self, settings: Settings) -> list[Part]:
         chosen = catalog.scheduler(settings)
         self.identity |= {"scheduler": settings.scheduler, "scheduler's version or queue": digest(chosen.identity)}
-        return self._add(f"scheduler {settings.scheduler}", Stage.PLATFORM, chosen.parts, settings)
+        if chosen.features.gates and settings.cluster != "existing" and self.settings.scheduler != settings.scheduler:
+            raise Refusal(f"scheduler {settings.scheduler} needs feature gates. Give the Cluster that `scheduler` too.")
+
+        def parts(site: Site) -> list[Part]:
+            found = chosen.parts(site)
+            return [*found, *topology.parts(site, [part.name for part in found])]
+
+        return self._add(f"scheduler {settings.scheduler}", Stage.PLATFORM, parts, settings)
 
     def workload(self, settings: Settings) -> list[Part]:
         parts = partial(self._of_workload, catalog.workload(settings.workload).parts, settings.workload != "trainer")
-        return self._add(f"workload {settings.workload}", Stage.WORKLOAD, parts, settings)
+        return self._add(
+            f"workload {settings.workload}", Stage.WORKLOAD, lambda site: [*parts(site), *dra.proof(site)], settings
+        )
 
     def runtimes(self, settings: Settings) -> list[Part]:
         is_last = f"workload {settings.workload}" in self._planned
@@ -81,7 +99,13 @@ class Planner:
         def parts(site: Site) -> list[Part]:
             found = addons.parts(addon, may_be_network, site)
             self._replaceable += [image for part in found for image in builds.use_prebuilt(site, part)]
-            return found
+            if not addon.upgrade_from:
+                return found
+            own = {build.reference for part in found for build in part.builds}
+            others = replace(site, built={name: one for name, one in site.built.items() if one not in own})
+            return self._upgradable(
+                addon.upgrade_from, found, lambda: addons.parts(addon.earlier, may_be_network, others)
+            )
 
         return self._add(f"add-on {addon.name}", stage, parts, self.settings)
 
@@ -111,7 +135,16 @@ class Planner:
         if missing:
             raise Missing(missing)
         builds.refuse_unknown(settings.images, self._replaceable)
-        scheduler, capabilities = catalog.scheduler(settings), catalog.capabilities(settings)
+        site = self._site(Stage.ADDONS, settings)
+        builds.alias(site, [build for part in self.parts for build in part.builds], self._published)
+        for name in builds.unused(site, self.parts):
+            self.notes.append(
+                f"The image {name} is built, but nothing names it. Correct its `name`, or give it `tags`."
+            )
+        scheduler, capabilities = (
+            site.scheduler,
+            [one for one in catalog.capabilities(settings) if one not in self._lacking],
+        )
         return Plan(
             self.shape,
             self.parts,
@@ -119,19 +152,49 @@ class Planner:
             scheduler.queue,
             capabilities,
             self.variables,
-            self.notes,
+            list(dict.fromkeys(self.notes)),
             self.namespace,
         )
 
     def _of_workload(self, module: Parts, is_last: bool, site: Site) -> list[Part]:
+        if earlier := site.settings.upgrade_from:  # a user's own install has none of our tunings
+            site = replace(site, settings=site.settings.model_copy(update={"stock": True}))
         parts = module(site)
         early = [name for name, stage in self._stages.items() if stage == Stage.BEFORE_WORKLOAD]
         for part in parts:
-            part.after = list(dict.fromkeys([*part.after, *early]))
             self._replaceable += builds.use_prebuilt(site, part)
+        if earlier:
+            parts = self._upgradable(
+                earlier,
+                parts,
+                lambda: module(
+                    replace(site, settings=site.settings.model_copy(update={"source": earlier}), variables={})
+                ),
+            )
+        for part in parts:
+            part.after = list(dict.fromkeys([*part.after, *early]))
         if is_last and not site.settings.addons:
             builds.refuse_unknown(site.settings.images, self._replaceable)
         return parts
+
+    def _upgradable(self, release: object, new: list[Part], old: Callable[[], list[Part]]) -> list[Part]:
+        """The parts of the earlier release, each with its upgrade and that one's images."""
+        self.identity["release to upgrade from"] = digest(self.identity.get("release to upgrade from"), release)
+        if self.is_upgraded:
+            return new
+        parts = {part.name: part for part in old()}
+        if any(part.builds for part in parts.values()):
+            raise Refusal(f"upgradeFrom: {release} has no published images. Give a release, such as v1.2.3.")
+        self._published |= {qualified_image(one) for part in parts.values() for one in objects.images(part.manifest())}
+        for upgrade in new:
+            part = parts.setdefault(upgrade.name, Part(upgrade.name))
+            part.upgrade, part.builds = upgrade, upgrade.builds
+            part.images, part.optional_images = (
+                part.images + upgrade.images,
+                part.optional_images + upgrade.optional_images,
+            )
+            part.on_demand = sorted({*part.on_demand, *upgrade.on_demand})
+        return list(parts.values())
 
     def _site(self, stage: Stage, settings: Settings) -> Site:
         earlier = [name for name, other in self._stages.items() if other < stage]
@@ -148,16 +211,19 @@ class Planner:
             self.notes,
             self._crds,
             self._built,
+            self._spellings,
+            self._lacking,
+            self.has_generated,
         )
 
     def _add(self, what: str, stage: Stage, module: Parts, settings: Settings) -> list[Part]:
         if what not in self._planned:
-            self._planned[what] = module(self._site(stage, settings))
+            self._planned[what] = module(site := self._site(stage, settings))
             for part in self._planned[what]:
                 self._admit(part)
                 self._stages[part.name] = stage
                 self.parts.append(part)
-            builds.alias(self.parts)
+            builds.alias(site, [build for part in self._planned[what] for build in part.builds], self._published)
         return self._planned[what]
 
     def _admit(self, part: Part) -> None:
@@ -168,15 +234,23 @@ class Planner:
             builds.check([build for other in [*self.parts, part] for build in other.builds])
         self._built |= install.references(part.builds)
         self._crds += filter(objects.is_crd, part.manifest())
+        kept = []
         for item in part.objects:
-            key, origin = objects.key(item), item.get(objects.ORIGIN, part.name)
+            owner, first = self._owners.setdefault(objects.key(item), (part.name, item))
             if objects.is_a(item, "", "Namespace"):
-                self._share(self._namespaces.setdefault(key, []), item)
-            elif key in self._owners:
-                raise Refusal(
-                    f"{objects.title(item)} is defined twice, by {self._owners[key]} and by {origin}. Keep one."
+                self._share(self._namespaces.setdefault(objects.key(item), []), item)
+            elif first is not item and objects.body(first) != objects.body(item):
+                one, other = (
+                    f"{name} ({it.get(objects.ORIGIN, 'itself')})" for name, it in ((owner, first), (part.name, item))
                 )
-            self._owners[key] = origin
+                raise Refusal(
+                    f"{objects.title(item)} is defined twice, and differently: by {one} and by {other}. Keep one."
+                )
+            elif first is not item:  # as when two kustomizations share a base
+                part.after = list(dict.fromkeys([*part.after, *([owner] if owner != part.name else [])]))
+                continue
+            kept.append(item)
+        part.objects = kept
 
     @staticmethod
     def _share(copies: list[Data], namespace: Data) -> None:

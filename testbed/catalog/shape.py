@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
+from packaging.version import Version
+
 from testbed.catalog import k3d, kind, kind_file
-from testbed.catalog.contracts import Site
+from testbed.catalog.contracts import Features, Site
+from testbed.catalog.hardware import dra
 from testbed.catalog.model import Shape
 from testbed.config import pins
 from testbed.core.data import Data, digest
+from testbed.core.errors import TooOld
 
 
 def _identity(site: Site, common: Data, theirs: Data, folder: str) -> str:
@@ -22,9 +26,24 @@ def _identity(site: Site, common: Data, theirs: Data, folder: str) -> str:
     return digest(first_release | {key: value for key, value in since.items() if value})
 
 
+def _features(site: Site, kubernetes: Version) -> Features:
+    settings, wanted = site.settings, {f"scheduler {site.settings.scheduler}": site.scheduler.features}
+    wanted |= {"gpuApi dra": dra.features(kubernetes)} if settings.gpu_api == "dra" else {}
+    for name, one in wanted.items():
+        if kubernetes < one.since:
+            raise TooOld(
+                f"{name} needs Kubernetes {one.since} or later, and this stack has {kubernetes}, whose API for that is "
+                f"another or none. Set `kubernetes` to {one.since}."
+            )
+    return Features(
+        [gate for one in wanted.values() for gate in one.gates], [api for one in wanted.values() for api in one.apis]
+    )
+
+
 def of(site: Site) -> Shape:
     settings, workers, notes = site.settings, site.workload.workers, list[str]()
     if settings.cluster == "existing":
+        _features(site, Version(settings.kubernetes))
         return Shape("existing", control_planes=0, kubernetes=settings.kubernetes, identity=digest("existing"))
     common: Data = {
         "driver": settings.cluster,
@@ -38,8 +57,10 @@ def of(site: Site) -> Shape:
     file = Path(settings.kind_config)
     theirs, folder = (kind_file.read(site.reader, file), str(file.parent)) if settings.kind_config else ({}, "")
     own = k3d.fields(site, notes) if settings.cluster == "k3d" else kind.fields(site, theirs, notes)
-    identity = _identity(site, common, theirs, folder)
     version = str(kind.kubernetes(own["config"], settings)) if settings.cluster == "kind" else settings.kubernetes
+    features = _features(site, Version(version))
+    (k3d if settings.cluster == "k3d" else kind).turn_on(own["config"], features)
+    identity = _identity(site, common | ({"gates": features.gates} if features.gates else {}), theirs, folder)
     return Shape(
         **common, **own, kubernetes=version, folder=folder, identity=identity, notes=list(dict.fromkeys(notes))
     )

@@ -19,11 +19,13 @@ JOBS = {
     "Run tests": [
         "run cpu-kai --source . -- make test-e2e",
         "up sim-kai --set workers=2",
+        "watch sim-kai --source .",
         "env sim-kai",
         "reset sim-kai",
         "stop sim-kai",
         "down sim-kai",
     ],
+    "Test upgrades and faults": ["upgrade my-project", "fail sim-dra --node control-plane --gpu 0", "heal sim-dra"],
     "See what is going on": ["ls", "status sim-kai", "logs sim-kai trainer --follow", "diagnose sim-kai --output logs"],
     "Review a change, with no cluster": [
         "render gpu-kai",

@@ -1,5 +1,6 @@
-"""up, down, run and env."""
+"""up, watch, down, run and env."""
 
+import os
 import shlex
 import sys
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from testbed.cli import options
-from testbed.cli.options import Folder, Name, OptionalStack, Replace, Set, Source, Stack, say
+from testbed.cli.options import Folder, Name, NamedStack, OptionalStack, Replace, Set, Source, Stack, say
 from testbed.core.errors import Failure, Refusal
 
 if TYPE_CHECKING:
@@ -80,8 +81,35 @@ def up(
 
 
 @verbs.command()
+def watch(
+    stack: Stack = "cpu-default", name: Name = None, set_: Set = None, source: Source = None, folder: Folder = None
+) -> None:
+    """Run `up` now, and after each edit to the stack's inputs, until Ctrl-C. The environment stays."""
+    from testbed.lifecycle import watch
+    from testbed.lifecycle.up import bring_up
+
+    seen: dict[str, str] = {}
+    now = watch.places(options.find(stack, name, set_, source, folder))
+    while watched := now:
+        for changed in watch.edits(watched, seen):
+            if changed:
+                say(f"\n{os.path.relpath(changed[0])}{f' and {len(changed) - 1} more' if changed[1:] else ''} changed.")
+            try:
+                now = watch.places(found := options.find(stack, name, set_, source, folder))
+                if now != watched:
+                    break
+                make_ready(found, "watch", bring_up)
+            except Failure as error:
+                say(f"error: {error}")
+            except typer.Exit as ended:
+                if ended.exit_code > 128:  # a signal
+                    raise
+            say("Watching for edits. Ctrl-C ends that, and leaves the environment up.")
+
+
+@verbs.command()
 def down(
-    stack: Stack = "cpu-default",
+    stack: NamedStack = None,
     name: Name = None,
     folder: Folder = None,
     purge: Annotated[
@@ -97,6 +125,9 @@ def down(
     from testbed.lifecycle.down import exists, tear_down
     from testbed.state import instance, left, locks
 
+    if stack is None and name is None and (current := os.environ.get(options.CURRENT)):
+        raise Refusal(f"Name what to remove, as in `testbed down {shlex.quote(current)}`.")
+    stack = "cpu-default" if stack is None else stack
     name = stack if name is None else name  # an empty one, as from an unset variable, must not mean the stack
     # No setting is read, so that a broken stack file cannot block a cleanup.
     environment, has_a_file = instance.environment_of(name), True
@@ -115,7 +146,9 @@ def _command_status(environment: "Environment", command: list[str]) -> int:
     from testbed.clients import processes, shell
     from testbed.state import outputs
 
-    env = shell.environ(outputs.variables(environment) | {processes.MARK: environment.cluster})
+    env = shell.environ(
+        outputs.variables(environment) | {processes.MARK: environment.cluster, options.CURRENT: environment.stack}
+    )
     try:
         status = processes.run_to_its_end(command, env)
     except OSError as error:
@@ -198,8 +231,6 @@ def run(
 @verbs.command()
 def env(stack: OptionalStack = None, folder: Folder = None) -> None:
     """Print the variables for plain pulumi, and with a stack, its KUBECONFIG and outputs. Use it with eval."""
-    import os
-
     from testbed.clients import pulumi
     from testbed.config import stacks
     from testbed.core.home import PROJECT
@@ -208,7 +239,9 @@ def env(stack: OptionalStack = None, folder: Folder = None) -> None:
     from testbed.state.environment import Environment
     from testbed.state.records import Phase
 
-    environment = Environment.named(instance.find(stack, own=folder).name) if stack else None
+    environment = instance.environment_of(stack) if stack else None
+    if stack and environment and not environment.folder.exists():
+        instance.find(stack, own=folder)  # it refuses a name that is no stack's
     if environment and folder:
         instance.refuse_if_another_projects(environment.stack, str(folder.resolve()))
     releases.ensure_pulumi()
@@ -217,7 +250,7 @@ def env(stack: OptionalStack = None, folder: Folder = None) -> None:
     variables = pulumi.variables() | {"TESTBED_PROJECT": str(PROJECT), "PATH": os.environ["PATH"]}
     variables |= {"TESTBED_STACKS": str(folder.resolve())} if folder else {}
     if environment:
-        variables |= outputs.variables(environment)
+        variables |= outputs.variables(environment) | {options.CURRENT: str(stack)}
         if environment.phase is not Phase.READY:
             say(f"note: {stack} is not ready, so its KUBECONFIG may not work until `testbed up` succeeds.")
     sys.stdout.writelines(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())

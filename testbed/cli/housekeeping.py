@@ -143,5 +143,5 @@ def mirror(
     from testbed.review.gather import gather
     from testbed.review.planning import select
 
-    gather(select(stacks or [], options.assignments(set_, source), folder), directory, with_tools, say)
+    gather(select(stacks or [], options.assignments(set_, source), folder), bool(stacks), directory, with_tools, say)
     say(f"Use it with: export TESTBED_MIRROR={shlex.quote(str(directory.resolve()))}")

@@ -1,4 +1,4 @@
-"""status, logs, stop and reset."""
+"""status, logs, stop, reset, upgrade, fail and heal."""
 
 import json
 import shlex
@@ -78,3 +78,45 @@ def reset(stack: Stack, folder: Folder = None) -> None:
     found = options.find(stack, None, None, None, folder)
     options.live(found.name)
     environments.make_ready(found, "reset", reset.afresh)
+
+
+@verbs.command()
+def upgrade(stack: Stack = "cpu-default", folder: Folder = None) -> None:
+    """Move from `upgradeFrom` to the stack's own source as a user would, and prove the result."""
+    from testbed.lifecycle import signals
+    from testbed.lifecycle.upgrade import upgrade
+
+    with signals.interruptible():
+        restarted = upgrade(options.live(stack), say)
+    print(
+        f"{stack} is upgraded. " + ("These restarted:" if restarted else "Nothing restarted."), *restarted, sep="\n  "
+    )
+
+
+@verbs.command()
+def fail(
+    node: Annotated[str, typer.Option(metavar="NAME", help="A real or a fake node, such as worker2 or kwok-node-3.")],
+    stack: Stack = "cpu-default",
+    gpu: Annotated[int | None, typer.Option(metavar="NUMBER", help="Take only this simulated GPU away.")] = None,
+    evict: Annotated[bool, typer.Option(help="Have the node's pods evicted now, and not after five minutes.")] = True,
+    folder: Folder = None,
+) -> None:
+    """Make a node NotReady, or take one of its simulated GPUs away."""
+    from testbed import clusters
+    from testbed.clusters import faults
+
+    cluster = clusters.of(options.live(stack))
+    say(f"The {faults.fail(cluster, cluster.session(say), node, gpu, evict)} has failed. `testbed heal` gives it back.")
+
+
+@verbs.command()
+def heal(stack: Stack = "cpu-default", folder: Folder = None) -> None:
+    """Give back what `fail` has taken away."""
+    from testbed import clusters
+    from testbed.clusters import faults
+
+    cluster = clusters.of(options.live(stack))
+    if cluster.is_shared:
+        raise Refusal(f"{stack} has `cluster: existing`, whose nodes testbed never touches.")
+    healed = faults.heal(cluster, cluster.session(say))
+    say(f"Healed: {', '.join(map(str, healed))}." if healed else "Nothing has been failed.")

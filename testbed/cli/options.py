@@ -1,5 +1,6 @@
 """The arguments that verbs share, and how they speak."""
 
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -25,15 +26,41 @@ def _names(incomplete: str) -> list[str]:
     return sorted({name for name in [*shipped, *(one.name for one in live if one)] if name.startswith(incomplete)})
 
 
-Stack = Annotated[str, typer.Argument(help="A stack, or a live instance.", autocompletion=_names)]
-OptionalStack = Annotated[str | None, typer.Argument(help="A stack, or a live instance.", autocompletion=_names)]
-Stacks = Annotated[list[str] | None, typer.Argument(help="Stacks; all by default.", autocompletion=_names)]
+def _of_project(given: Path | None) -> Path | None:
+    from testbed.config import stacks
+
+    return given or stacks.of_project()
+
+
+def _or_current(given: list[str] | None) -> list[str]:
+    from testbed.state import instance
+
+    if given or not (name := os.environ.get(CURRENT)):
+        return given or []
+    return [known.base] if (known := instance.environment_of(name).readable_record.instance) else [name]
+
+
+# `env` and `run` export it.
+CURRENT = "TESTBED_STACK"
+_STACK = typer.Argument(help="A stack, or a live instance.", envvar=CURRENT, autocompletion=_names)
+Stack = Annotated[str, _STACK]
+OptionalStack = Annotated[str | None, _STACK]
+NamedStack = Annotated[str | None, typer.Argument(help="A stack, or a live instance.", autocompletion=_names)]
+Stacks = Annotated[
+    list[str] | None, typer.Argument(help="Stacks; all by default.", callback=_or_current, autocompletion=_names)
+]
 Name = Annotated[str | None, typer.Option(help="Make a separate instance, known from then on by this name.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a setting. Repeatable.")]
 Source = Annotated[str | None, typer.Option(help="A checkout, release or git ref; short for --set source=...")]
 Folder = Annotated[
     Path | None,
-    typer.Option("--stacks", envvar="TESTBED_STACKS", metavar="DIR", help="A folder of your own stack files."),
+    typer.Option(
+        "--stacks",
+        envvar="TESTBED_STACKS",
+        metavar="DIR",
+        callback=_of_project,
+        help="A folder of your own stack files; this project's `stacks` by default.",
+    ),
 ]
 Replace = Annotated[
     bool, typer.Option("--replace", help="Agree to lose what is yours in a cluster that has to be made anew.")

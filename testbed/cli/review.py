@@ -39,7 +39,8 @@ def check(
     from testbed.review.planning import select
 
     with signals.interruptible():
-        verdicts = list(check(select(stacks or [], options.assignments(set_, source), folder)))
+        chosen = select(stacks or [], options.assignments(set_, source), folder)
+        verdicts = list(check(chosen, bool(stacks), lambda text: say(f"note: {text}")))
     if as_json:
         print(json.dumps([asdict(verdict) for verdict in verdicts], indent=2))
     for verdict in [] if as_json else verdicts:

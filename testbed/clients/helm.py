@@ -152,17 +152,21 @@ def post_render(manifest: bytes, variables: dict[str, str]) -> str:
     order, documents = json.loads(Path(variables[_ORDER]).read_bytes()), yamlfile.documents(manifest, "Helm's output")
     items = [item for one in documents for item in _items(one)]
     built_images.put_in(items, order["built"])
+    kept = []
     for item in items:
         item["metadata"] = item.get("metadata") or {}
-        for place in {"", item["metadata"].get("namespace") or order["namespace"]}:  # its kind may have none
-            name = "/".join([objects.group(item), item["kind"], place, str(item["metadata"].get("name"))])
-            patching.apply(item, order["edits"].get(name, []))
+        places = {"", item["metadata"].get("namespace") or order["namespace"]}  # its kind may have none
+        keys = ("/".join([objects.group(item), item["kind"], one, str(item["metadata"].get("name"))]) for one in places)
+        if (edits := [edit for key in keys for edit in order["edits"].get(key, [])])[-1:] == patching.DROP:
+            continue
+        kept.append(item)
         repeats.fold(item)
+        patching.apply(item, edits)
         item.update(objects.without_ttl(item))
         metadata = item["metadata"]
         placed = item | {"metadata": metadata | {"namespace": metadata.get("namespace") or order["namespace"]}}
         metadata |= {name: (metadata.get(name) or {}) | one for name, one in labels.of(placed, order["id"]).items()}
-    return _joined(documents)
+    return _joined(kept)
 
 
 if __name__ == "__main__":

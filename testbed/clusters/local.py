@@ -74,7 +74,7 @@ class Local(Cluster):
             record.generation, record.layout, record.made, record.boots = generation, layout, Made(), None
             record.image_server, record.outputs, record.variables = ImageServer(), {}, {}
             record.windows, record.last_up.began, record.has_doubtful_baseline = [], 0, False
-            record.inheritance, record.retained_releases = None, []
+            record.inheritance, record.retained_releases, record.faults = None, [], []
 
     def create(self, shape: Blueprint, say: Say) -> Made:
         name, layout = self.environment.cluster, self.layout(shape)

@@ -5,11 +5,13 @@ from typing import Any, Literal, TypedDict
 
 from pulumi import Output, ResourceOptions
 
+from testbed.components._wiring import generators
 from testbed.components._wiring.arguments import Arguments, reported
 from testbed.components._wiring.installation import Installation
 from testbed.components.cluster import Cluster
-from testbed.config import paths, settings
+from testbed.config import addons, paths
 from testbed.core.errors import Refusal
+from testbed.state import late_values
 
 
 class AddonArgs(TypedDict, total=False):
@@ -28,6 +30,11 @@ class AddonArgs(TypedDict, total=False):
     ready: list[dict[str, Any]]
     proof: str
     env: dict[str, str]
+    variables: dict[str, str]
+    patches: list[dict[str, Any]]
+    commands: list[dict[str, Any]]
+    forward: list[dict[str, Any]]
+    upgrade_from: dict[str, Any]
 
 
 class Addon(Installation):
@@ -35,6 +42,8 @@ class Addon(Installation):
 
     namespace: Output[str]
     images: Output[dict[str, str]]
+    # Each forward's, by its variable.
+    addresses: Output[dict[str, str]]
 
     def __init__(self, name: str, args: AddonArgs, opts: ResourceOptions | None = None) -> None:
         with reported():
@@ -42,8 +51,17 @@ class Addon(Installation):
             registrar = arguments.take("cluster", Cluster)._registrar
             with arguments.checking():
                 given = paths.addon({"name": name} | arguments.rest, Path.cwd())
-            addon = settings.Addon.checked(given, lambda _: arguments.where)
+            planner = registrar.planner
+            if not (addon := next((one for one in planner.settings.addons if [one.name] == [*given.values()]), None)):
+                addon = addons.Addon.checked(given, lambda _: arguments.where)  # a Testbed gives only the name
+                registrar.generated |= generators.run(registrar.environment, [addon], planner.settings.ready_timeout)
             for other in set(addon.after) - set(registrar.last):
                 raise Refusal(f"{arguments.where}: `after` names {other!r}, which is no earlier add-on of its cluster.")
             super().__init__(name, registrar, registrar.planner.addon(addon), opts)
-        self._publish(namespace=addon.namespace or addon.name, images=self._images())
+        names = [one.variable for one in addon.forward]
+        addresses = Output.all(*(one.stdout for one in self._last)).apply(  # type: ignore[attr-defined]
+            lambda _: {name: late_values.forwards(registrar.environment).get(name, "") for name in names}
+        )
+        self._publish(
+            namespace=addon.namespace or addon.name, images=self._images(), addresses=addresses if names else {}
+        )

@@ -1,6 +1,6 @@
 """The cluster, behind its guard. Everything inside it is deleted with it."""
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 import pulumi
 import pulumi_kubernetes
@@ -16,6 +16,7 @@ from testbed.components._wiring.installation import children
 from testbed.components._wiring.planned import Planned
 from testbed.components._wiring.registrar import Registrar
 from testbed.components._wiring.transforms import Transforms
+from testbed.config.settings import SchedulerName
 from testbed.lifecycle import doctor, last_up
 from testbed.steps.cluster import Claim, Create, Resume
 from testbed.steps.task import Task
@@ -33,6 +34,9 @@ class ClusterArgs(TypedDict, total=False):
     kubernetes: str
     workers: int
     gpus: int
+    gpu_api: Literal["device-plugin", "dra"]
+    topology: list[dict[str, Any]]
+    load_balancer: bool
     fake_nodes: int
     fake_node_cpus: int
     fake_node_memory: str
@@ -45,6 +49,8 @@ class ClusterArgs(TypedDict, total=False):
     ready_timeout: str
     # Shapes the nodes as that project's suite expects them. It installs nothing.
     workload: str
+    # Turns on the feature gates that this scheduler needs. It installs nothing.
+    scheduler: SchedulerName
 
 
 class Cluster(pulumi.ComponentResource):
@@ -128,7 +134,7 @@ class Cluster(pulumi.ComponentResource):
                 last_up.note_start(cluster, planner.environment_id, registrar.tokens, urns[0])
                 guest.record(cluster)
                 with cluster.environment.changing() as record:
-                    record.kubernetes = planner.settings.kubernetes
+                    record.kubernetes, record.is_upgraded = planner.settings.kubernetes, planner.is_upgraded
                     record.is_protected = bool(recorded._protect)  # no public name tells what a resource inherits
             return [Claim(planner.settings.ttl, asdict(cluster.layout(planner.shape)), registrar.identity)]
 

@@ -11,8 +11,8 @@ from testbed.components._wiring.arguments import Arguments, reported
 from testbed.components._wiring.installation import Installation
 from testbed.components.cluster import Cluster
 from testbed.config import paths
+from testbed.config.addons import AddonImage
 from testbed.config.schema import Schema, Words
-from testbed.config.settings import AddonImage
 
 
 class ImagesArgs(TypedDict, total=False):

@@ -8,7 +8,7 @@ import pulumi_kubernetes
 from pulumi import Output, ResourceOptions
 
 from testbed.catalog import addons
-from testbed.components._wiring import naming
+from testbed.components._wiring import generators, naming
 from testbed.components._wiring.arguments import Arguments, reported
 from testbed.components._wiring.installation import children
 from testbed.components._wiring.planned import Planned
@@ -22,7 +22,6 @@ from testbed.components.inference import Inference
 from testbed.components.runtimes import Runtimes
 from testbed.components.scheduler import Scheduler
 from testbed.components.trainer import Trainer
-from testbed.config.settings import SchedulerName
 from testbed.steps.publish import Publish
 
 OUTPUTS = ["kubeconfig", "cluster_name", "registry", "namespace", "scheduler_name", "queue", "capabilities", "images"]
@@ -30,9 +29,9 @@ _WORKLOADS: dict[str, type[Workload]] = {"trainer": Trainer, "grove": Grove, "in
 
 
 class TestbedArgs(ClusterArgs, total=False):
-    scheduler: SchedulerName
     gpu_slices: int
     source: str
+    upgrade_from: str
     images: list[dict[str, str]]
     install: Literal["kustomize", "helm"]
     runtimes: list[str]
@@ -64,14 +63,17 @@ class Testbed(pulumi.ComponentResource):
             arguments = Arguments(self, name, args, TestbedArgs)
             given = arguments.layer()
             whole = Planned.of(name, given, arguments.settings(given))
+            settings = whole.planner.settings
+            generated = generators.run(whole.environment, addons.in_order(settings.addons), settings.ready_timeout)
             plan = whole.planner.whole()
             transforms = Transforms(opts, whole.transformed)
-            transforms.reach(plan.parts, naming.scope(name), self, plan.notes)
+            transforms.reach(plan.parts, naming.scope(name), self, whole.planner.notes)
         super().__init__("testbed:index:Testbed", name, None, transforms.for_pulumi)
         options = children(self, opts)
         cluster = Cluster(name, whole, ResourceOptions(parent=self, depends_on=options.depends_on))
         cluster._take_along(self, opts.parent if opts else None)
         self.provider, registrar = cluster.provider, cluster._registrar
+        registrar.generated |= generated
         self._install(cluster, options)
 
         last = [resource for resources in registrar.last.values() for resource in resources]
@@ -89,7 +91,7 @@ class Testbed(pulumi.ComponentResource):
 
         def add_ons(are_early: bool) -> None:
             for addon in (one for one in addons.in_order(settings.addons) if bool(one.before) == are_early):
-                args = addon.model_dump(by_alias=True, exclude_defaults=True) | {"cluster": cluster}
+                args = {"name": addon.name, "cluster": cluster}
                 Addon(scope + addon.name, cast(AddonArgs, args), options)
 
         if settings.hardware == "gpu":

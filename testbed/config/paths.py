@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from testbed.config.schema import listed
-from testbed.config.settings import Addon, AddonImage
-from testbed.core.data import Data
+from testbed.config.addons import Addon, AddonImage, Command, Patch
+from testbed.config.schema import Schema, listed
+from testbed.core.data import Data, dig
 
 _ADDRESS = re.compile(r"://|^\s*(git@|github\.com/)|\?(ref|version)=")
 
@@ -39,12 +39,23 @@ def of_images(given: Data, base: Path) -> Data:
     )
 
 
+def _listed_with(given: Data, key: str, model: type[Schema], field: str, default: Data, base: Path) -> Data:
+    """The list at `key`, with one path made absolute in each of its entries."""
+    if not isinstance(entries := given.get(key), list):
+        return {}
+    spelt = [default | model.spelt(one) if isinstance(one, dict) else one for one in entries]
+    return {key: [one | {field: _absolute(one[field], base)} if dig(one, field) else one for one in spelt]}
+
+
 def addon(given: Any, base: Path) -> Any:
     if not isinstance(given, dict):
         return given
     spelt = Addon.spelt(given)
     spelt |= {key: _each(spelt[key], base) for key in ("manifests", "kustomize", "valuesFiles") if key in spelt}
     spelt |= {key: _absolute(spelt[key], base) for key in ("chart", "proof") if key in spelt}
+    spelt |= _listed_with(spelt, "patches", Patch, "path", {}, base)
+    spelt |= _listed_with(spelt, "commands", Command, "dir", {"dir": "."}, base)
+    spelt |= {"upgradeFrom": addon(spelt["upgradeFrom"], base)} if "upgradeFrom" in spelt else {}
     return of_images(spelt, base)
 
 
@@ -57,8 +68,9 @@ def of_addons(layer: Data, base: Path) -> Data:
 def of_settings(layer: Data, base: Path) -> Data:
     """All but the add-ons'. A source that is no folder is a git ref."""
     found: Data = {key: _absolute(layer[key], base) for key in ("kindConfig", "kubeconfig") if key in layer}
-    source = str(layer.get("source", "")).strip()
-    place = base / os.path.expanduser(source)  # noqa: PTH111
-    if source and (source.startswith((".", "/", "~")) or os.path.isdir(place)):  # noqa: PTH112
-        found["source"] = str(place.resolve())
+    for key in ("source", "upgradeFrom"):
+        source = str(layer.get(key, "")).strip()
+        place = base / os.path.expanduser(source)  # noqa: PTH111
+        if source and (source.startswith((".", "/", "~")) or os.path.isdir(place)):  # noqa: PTH112
+            found[key] = str(place.resolve())
     return layer | found

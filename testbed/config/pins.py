@@ -7,9 +7,17 @@ KUBERNETES_PATCHES = {"1.31": 0, "1.32": 3, "1.33": 1, "1.34": 11, "1.35": 8, "1
 SOURCES = {"trainer": "v2.3.0", "grove": "fcc3b3b", "inference": "v1.5.0"}
 
 # What `versions` can change.
-VERSIONS = {"kai": "v0.16.9", "volcano": "1.15.1", "gpu-operator": "v26.3.1", "kwok": "v0.8.0"}
+VERSIONS = {
+    "kai": "v0.16.9",
+    "volcano": "1.15.1",
+    "gpu-operator": "v26.3.1",
+    "dra-driver": "0.4.1",
+    "kwok": "v0.8.0",
+    "metallb": "v0.15.3",
+}
 
 PROOF_IMAGE = "busybox:1.37"
+SIM_DRA_IMAGE = "registry.k8s.io/dra-example-driver/dra-example-driver:v0.4.0"
 REGISTRY_IMAGE = "registry:3"
 
 # Tool: (the version to install, the oldest one that is accepted on PATH).

@@ -1,115 +1,20 @@
 """What a stack may say."""
 
 import re
+from itertools import combinations
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from packaging.version import Version as Release
 from pydantic import Field, field_validator, model_validator
 
 from testbed.config import pins
+from testbed.config.addons import Addon, checked_image
 from testbed.config.schema import Count, Duration, Schema, Version, Words, known
-from testbed.core import built_images
 
 # Each is the name of a module in the catalog.
-SchedulerName = Literal["default", "kai", "volcano"]
+SchedulerName = Literal["default", "kai", "volcano", "native"]
 WorkloadName = Literal["trainer", "grove", "inference", "none"]
-Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$")]
-Namespace = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
-Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-
-
-def _image(text: str) -> str:
-    if text and not built_images.is_reference(text):
-        raise ValueError(f"{text!r} is not an image. Give one such as ghcr.io/team/app:v1.")
-    return text
-
-
-class AddonImage(Schema):
-    name: str = Field(pattern=r"^([a-z0-9.-]+:[0-9]+/)?[a-z0-9]+([._/-]+[a-z0-9]+)*$")
-    """The image as the manifests or the chart name it, without a tag."""
-    context: str = "."
-    """The build context."""
-    dockerfile: str = "Dockerfile"
-    """The Dockerfile. Its path starts at the context, and may leave it."""
-    target: str = ""
-    """The stage to build."""
-    args: dict[str, Version] = {}
-    """Build arguments."""
-    contexts: dict[str, str] = {}
-    """Named build contexts: a folder, or an address such as `docker-image://NAME`."""
-    secrets: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], Variable] = {}
-    """Build secrets: each one's ID, and the environment variable that holds it."""
-    from_: str = Field("", alias="from")
-    """A published or local image to use in place of a build."""
-    tag_value: str = ""
-    """The Helm value that receives the built tag, such as `image.tag`."""
-
-    _source = field_validator("from_")(_image)
-
-
-class AddonCheck(Schema):
-    api_version: str
-    """The object's API version."""
-    kind: str
-    """The object's kind."""
-    name: str
-    """The object's name."""
-    namespace: str = ""
-    """The object's namespace; the add-on's by default."""
-    condition: str = "Ready"
-    """The condition that must be True."""
-    field: str = ""
-    """A dotted path to compare with `equals`, instead of a condition."""
-    equals: Version = ""
-    """The value that `field` must have."""
-
-
-class Addon(Schema):
-    name: Name
-    """The add-on's name, and its Helm release's."""
-    namespace: Namespace | None = None
-    """For objects that name none; the add-on's name by default."""
-    images: list[AddonImage] = []
-    """Images to build."""
-    manifests: Words = []
-    """YAML or JSON files, folders of them, or URLs."""
-    kustomize: Words = []
-    """Kustomizations: folders, or addresses in a git repository."""
-    chart: str = ""
-    """A chart's folder or archive, `oci://HOST/PATH`, or `https://REPOSITORY/NAME`."""
-    version: Version = ""
-    """The version of a remote chart."""
-    values_files: Words = []
-    """Helm values files, in order, under `values`."""
-    values: dict[str, Any] = {}
-    """Helm values."""
-    after: Words = []
-    """Add-ons that must be ready first."""
-    before: Literal["", "workload", "nodes"] = ""
-    """Install it before the `workload`, or before the `nodes` are Ready, as a network plugin must be."""
-    ready: list[AddonCheck] = []
-    """What to wait for, besides its workloads and custom resources."""
-    proof: str = ""
-    """A manifest whose pods must succeed. It is removed afterwards."""
-    env: dict[Variable, Version] = {}
-    """Variables to export to the test command."""
-
-    @model_validator(mode="after")
-    def _complete(self) -> "Addon":
-        if not (self.manifests or self.kustomize or self.chart or self.images):
-            raise ValueError(f"the add-on {self.name!r} is empty. Give it images, manifests, kustomize or chart.")
-        if self.has_repository and not self.version:
-            raise ValueError(f"the chart {self.chart} needs a `version`.")
-        if (self.values or self.values_files) and not self.chart:
-            raise ValueError(f"the add-on {self.name!r} has values but no `chart` to take them.")
-        for name in (name for name in self.env if name == "KUBECONFIG" or name.startswith("TESTBED_")):
-            raise ValueError(f"env: {name} is testbed's own. Choose another name.")
-        return self
-
-    @property
-    def has_repository(self) -> bool:
-        return "://" in self.chart and not self.chart.endswith((".tgz", ".tar.gz"))
 
 
 class Prebuilt(Schema):
@@ -118,7 +23,14 @@ class Prebuilt(Schema):
     from_: str = Field(alias="from", min_length=1)
     """The published or local image to use in its place."""
 
-    _source = field_validator("from_")(_image)
+    _source = field_validator("from_")(checked_image)
+
+
+class Level(Schema):
+    label: str = Field(pattern=r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[A-Za-z0-9]([\w.-]{0,54}[A-Za-z0-9])?$")
+    """The key of the nodes' label."""
+    nodes: Count = Field(ge=1)
+    """The number of nodes in each domain."""
 
 
 class Settings(Schema):
@@ -150,6 +62,8 @@ class Settings(Schema):
     """Real worker nodes. With none, the control plane runs everything."""
     gpus: Count | None = Field(None, ge=1, le=64)
     """GPUs per node. By default `sim` has 2, and `gpu` splits the host's."""
+    gpu_api: Literal["device-plugin", "dra"] = "device-plugin"
+    """How pods get GPUs."""
     gpu_slices: Count = Field(2, ge=1, le=64)
     """Time slices per real GPU."""
     fake_nodes: Count = Field(0, ge=0, le=5000)
@@ -160,8 +74,14 @@ class Settings(Schema):
     """A fake node's memory, such as `512Gi`. The default is what the workload's suite expects."""
     fake_node_gpus: Count | None = Field(None, ge=0, le=64)
     """A fake node's GPUs. By default it has as many as `hardware: sim` gives a real one."""
+    topology: list[Level] = []
+    """Labels for real and fake nodes, the widest level first."""
+    load_balancer: bool = False
+    """Give LoadBalancer Services addresses, with MetalLB."""
     source: Version = ""
     """A release, a git ref or a checkout of the workload. Only a release uses published images."""
+    upgrade_from: Version = ""
+    """The workload's release that `up` installs, and that `testbed upgrade` starts from."""
     images: list[Prebuilt] = []
     """Images to use in place of the workload's or an add-on's own."""
     install: Literal["kustomize", "helm"] = "kustomize"
@@ -181,9 +101,9 @@ class Settings(Schema):
     preload: Words = []
     """More images to put on the nodes."""
     versions: dict[str, Version] = {}
-    """Another version of `kai`, `volcano`, `gpu-operator` or `kwok`."""
+    """Another version of `kai`, `volcano`, `gpu-operator`, `dra-driver`, `kwok` or `metallb`."""
     values: dict[str, dict[str, Any]] = {}
-    """Extra Helm values for `kai`, `volcano`, `gpu-operator`, `trainer`, `grove` or an add-on."""
+    """Extra Helm values for `kai`, `volcano`, `gpu-operator`, `dra-driver`, `trainer`, `grove` or an add-on."""
     addons: list[Addon] = []
     """Your own images, charts and manifests."""
     ttl: Duration = 24 * 3600
@@ -214,7 +134,7 @@ class Settings(Schema):
             versions[name] = ("v" if pins.VERSIONS[name].startswith("v") else "") + number
         return versions
 
-    @field_validator("source")
+    @field_validator("source", "upgrade_from")
     @classmethod
     def _checkout_or_ref(cls, text: str) -> str:
         if Path(text).is_absolute() and not Path(text).is_dir():
@@ -222,6 +142,21 @@ class Settings(Schema):
         if text and not Path(text).is_absolute() and (".." in text or not re.fullmatch(r"\w[\w./+-]*", text)):
             raise ValueError(f"{text!r} is neither a folder nor a git ref.")
         return text
+
+    @field_validator("topology")
+    @classmethod
+    def _nested(cls, levels: list[Level]) -> list[Level]:
+        for wide, narrow in combinations(levels, 2):
+            if wide.label == narrow.label:
+                raise ValueError(f"{wide.label} is given twice. Keep one.")
+            if wide.nodes % narrow.nodes:
+                raise ValueError(
+                    f"{wide.nodes} nodes of {wide.label} are no multiple of {narrow.nodes} of {narrow.label}. "
+                    "Give the widest level first, and make each a multiple of the next."
+                )
+        if any(level.label in ("kubernetes.io/hostname", "type") for level in levels):
+            raise ValueError("kubernetes.io/hostname and type are labels that nodes have already. Leave them out.")
+        return levels
 
     @model_validator(mode="after")
     def _possible(self) -> "Settings":
@@ -235,6 +170,8 @@ class Settings(Schema):
             "registry": self.registry,
             "gpus": self.gpus,
             "preload": self.preload,
+            "topology": self.topology,
+            "loadBalancer": self.load_balancer,
         }
         of_another = {"kubeconfig": self.kubeconfig, "context": self.context, "pushTo": self.push_to}
         conflicts = {
@@ -250,6 +187,11 @@ class Settings(Schema):
             ),
             "cluster k3d needs engine docker": self.cluster == "k3d" and self.engine != "docker",
             "gpus needs hardware gpu or sim": self.gpus and self.hardware == "cpu",
+            "gpuApi dra needs hardware gpu or sim": self.gpu_api == "dra" and self.hardware == "cpu",
+            "gpuSlices needs gpuApi device-plugin": self.gpu_api == "dra" and "gpu_slices" in self.model_fields_set,
+            "upgradeFrom needs a workload that testbed installs; an add-on has that key of its own": (
+                self.upgrade_from and (self.workload == "none" or self.prepare_only)
+            ),
             "install helm needs workload trainer": self.install == "helm" and not trainer,
             "runtimes needs workload trainer": self.runtimes != ["all"] and not trainer,
             "values.trainer needs install helm": "trainer" in self.values and self.install != "helm",
@@ -264,7 +206,15 @@ class Settings(Schema):
         }
         if found := [rule for rule, broken in conflicts.items() if broken]:
             raise ValueError("; ".join(found) + ". Change one of them.")
-        charts = ["kai", "volcano", "gpu-operator", "trainer", "grove", *(addon.name for addon in self.addons)]
+        charts = [
+            "kai",
+            "volcano",
+            "gpu-operator",
+            "dra-driver",
+            "trainer",
+            "grove",
+            *(addon.name for addon in self.addons),
+        ]
         spelt = {known(word, charts, "chart in values"): values for word, values in self.values.items()}
         self.values.clear()
         self.values.update(spelt)

@@ -13,15 +13,16 @@ from typing import Any
 from pydantic.alias_generators import to_snake
 
 from testbed.config import paths
+from testbed.config.addons import Addon, AddonImage
 from testbed.config.schema import known
-from testbed.config.settings import Addon, AddonImage, Settings
+from testbed.config.settings import Settings
 from testbed.core import yamlfile
 from testbed.core.data import Data, dig, digest, merged, nested, walk
 from testbed.core.errors import Refusal, suggestion
 from testbed.core.home import PROJECT
 
 _PULUMI_KEYS = ["config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment"]
-_STRUCTURED = ("addons", "values", "versions", "images")
+_STRUCTURED = ("addons", "values", "versions", "images", "topology")
 _TYPED = re.compile(r"""\[.*\]|\{(?!\{).*\}|".*"|'.*'|true|false|null|-?[0-9]+(\.[0-9]+)?""", re.I | re.S)
 # Among overrides, the single keys of add-ons, by their names.
 _ADDON_KEYS = "addonKeys"
@@ -34,6 +35,17 @@ def files(folder: Path | None = None) -> dict[str, Path]:
         raise Refusal(f"The stacks folder {folder} does not exist. Give a folder of Pulumi.<stack>.yaml files.")
     found = [path for place in (PROJECT / "stacks", folder) if place for path in sorted(place.glob("Pulumi.*.y*ml"))]
     return {path.stem.removeprefix("Pulumi."): path for path in found if not holds_only_a_salt(path)}
+
+
+def of_project() -> Path | None:
+    """The folder `stacks` of the project that we are in."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        found = [] if folder == PROJECT else list(folder.glob("stacks/Pulumi.*.y*ml"))
+        if any(re.search(rb"(?im)^\s+[\"']?testbed:", yamlfile.read_bytes(file)) for file in found):
+            return folder / "stacks"
+        if folder == PROJECT or (folder / ".git").exists():
+            break
+    return None
 
 
 def holds_only_a_salt(path: Path) -> bool:

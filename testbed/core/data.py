@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 Data = dict[str, Any]
@@ -47,3 +47,21 @@ def walk(data: Any) -> Iterator[Any]:
     yield data
     for inner in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
         yield from walk(inner)
+
+
+def with_texts(data: Any, change: Callable[[str], str]) -> Any:
+    """A copy in which each text, a key's too, has been changed."""
+    if isinstance(data, dict):
+        return {change(key): with_texts(value, change) for key, value in data.items()}
+    if isinstance(data, list):
+        return [with_texts(value, change) for value in data]
+    return change(data) if isinstance(data, str) else data
+
+
+def with_variables(data: Any, variables: dict[str, str]) -> Any:
+    """Puts in the named `${NAME}` values, and leaves all others alone."""
+
+    def change(text: str) -> str:
+        return re.sub(r"\$\{(\w+)(?::?[-=][^{}]*)?\}", lambda found: variables.get(found[1], found[0]), text)
+
+    return with_texts(data, change) if variables else data

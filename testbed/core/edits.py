@@ -171,3 +171,8 @@ def labelled_by_hand(live: Data, known: Collection[str] = ()) -> dict[str, list[
     """The keys of the labels and annotations that people have set, but for the `known` writes."""
     written = _fields([one for one in _entries(live, _BY_HAND) if digest(one) not in known]).get("f:metadata", {})
     return {name: [key[2:] for key in written.get(f"f:{name}", {}) if key != "."] for name in ("labels", "annotations")}
+
+
+def labelled_by_us(live: Data) -> list[str]:
+    written = _fields(_entries(live, re.compile(MANAGER))).get("f:metadata", {}).get("f:labels", {})
+    return sorted(key[2:] for key in written if key != ".")

@@ -20,6 +20,10 @@ class Refusal(Failure):
     status = 2
 
 
+class TooOld(Refusal):
+    """The stack needs a newer Kubernetes than the settings give it."""
+
+
 class ApiError(Failure):
     """The API server refused a request."""
 

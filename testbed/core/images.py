@@ -33,6 +33,9 @@ class Build:
     source: str = ""
     # More names that nodes know it by, for places where its reference cannot be put in.
     aliases: list[str] = field(default_factory=list)
+    # A program that takes the Dockerfile's place, and the patterns of what it reads.
+    command: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
 
 
 def placeholder(build: str) -> str:

@@ -16,6 +16,8 @@ _WORKLOADS = {
 }
 FAKE_NODE = "kwok.x-k8s.io/node"
 GPU = "nvidia.com/gpu"
+# The name of NVIDIA's DRA driver, and of its class.
+DRA_DRIVER = "gpu.nvidia.com"
 TTL = "testbed/ttl-seconds"
 
 

@@ -9,6 +9,8 @@ from testbed.core.data import Data
 
 # A path, followed by the value to set there. A path alone removes what is there.
 Edit = list[Any]
+# The edits that remove the whole object.
+DROP: list[Edit] = [[[]]]
 _STEP = re.compile(r'\["((?:[^"\\]|\\.)*)"\]|\[(\d+|\*)\]|([^.\[]+)')
 
 

@@ -3,6 +3,8 @@
 from testbed.core import objects
 from testbed.core.data import Data, dig
 
+NO_ADDRESS = "is a LoadBalancer with no address. In a cluster of testbed's, `loadBalancer: true` gives it one."
+
 
 def condition(item: Data, name: str) -> Data:
     conditions = dig(item, "status.conditions", [])
@@ -11,6 +13,10 @@ def condition(item: Data, name: str) -> Data:
 
 def holds(item: Data, name: str) -> bool:
     return condition(item, name).get("status") == "True"
+
+
+def lacks_address(service: Data) -> bool:
+    return dig(service, "spec.type") == "LoadBalancer" and not dig(service, "status.loadBalancer.ingress")
 
 
 def outcome(item: Data) -> bool | None:

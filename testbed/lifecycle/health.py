@@ -1,14 +1,15 @@
 """Whether an environment is still as the last `up` left it. Nothing here changes it."""
 
 from testbed.clients.kube import Kube
+from testbed.clusters import forwarder
 from testbed.clusters.interface import Cluster
 from testbed.config import pins
-from testbed.core import labels, objects, status
+from testbed.core import edits, labels, objects, status
 from testbed.core.data import Data, dig, digest
 from testbed.core.errors import ApiError
 from testbed.objects import drift, inventory
 from testbed.objects.drift import Finding
-from testbed.state.records import Layout
+from testbed.state.records import Inventory, Layout
 
 CLUSTER = "cluster"
 _ANSWER_SECONDS = 5
@@ -27,8 +28,17 @@ def _of_nodes(kube: Kube, layout: Layout) -> list[Finding]:
     return [Finding(CLUSTER, text) for text in texts]
 
 
+def _of_forwards(cluster: Cluster, inventories: list[Inventory]) -> list[Finding]:
+    return [
+        Finding(held.part, f"the forward of {one.service} has ended")
+        for held in inventories
+        for one in held.forwards.values()
+        if not forwarder.is_running(cluster.environment, one)
+    ]
+
+
 def admission(cluster: Cluster) -> str:
-    """It changes with what could keep a pod from running: a taint, a cordon, a quota, or a webhook that refuses."""
+    """It changes with what could keep a pod from running: a taint, a label, a cordon, a quota or a webhook."""
     record, kube, refusal = cluster.environment.record, cluster.connect(_ANSWER_SECONDS * 3), 0
     spec = {"containers": [{"name": "probe", "image": pins.PROOF_IMAGE}]}
     try:
@@ -40,17 +50,29 @@ def admission(cluster: Cluster) -> str:
     taints = [
         [one for one in dig(node, "spec.taints", []) if "node.kubernetes.io/" not in one["key"]] for node in nodes
     ]
-    return digest(refusal, taints, [dig(node, "spec.unschedulable") for node in nodes])
+    return digest(refusal, taints, [(dig(node, "spec.unschedulable"), edits.labelled_by_us(node)) for node in nodes])
 
 
 def findings(cluster: Cluster) -> list[Finding]:
     record = cluster.environment.record
     present = cluster.containers()
     states = {name: present.get(name, "gone") for name in [*record.made.containers, *record.image_server.containers]}
-    if halted := {name: state for name, state in states.items() if state != "running"}:
+    failed = {fault.node for fault in record.faults if fault.gpu is None}
+    found = [Finding(CLUSTER, f"{fault} was failed on purpose") for fault in record.faults]
+    if halted := {
+        name: state
+        for name, state in states.items()
+        if state != "running" and not (name in failed and state == "paused")
+    }:
         return [Finding(CLUSTER, f"{name} is {state.replace('exited', 'stopped')}") for name, state in halted.items()]
+    inventories = inventory.of_all(cluster.environment)
     try:
         kube = cluster.connect(_ANSWER_SECONDS)
-        return [*_of_nodes(kube, record.layout), *drift.findings(kube, inventory.of_all(cluster.environment))]
+        others = [
+            *_of_nodes(kube, record.layout),
+            *drift.findings(kube, inventories),
+            *_of_forwards(cluster, inventories),
+        ]
     except ApiError as error:
         return [Finding(CLUSTER, str(error))]
+    return found + [one for one in others if not any(one.text.lower().startswith(f"node {name} ") for name in failed)]

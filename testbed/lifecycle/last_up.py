@@ -63,8 +63,10 @@ def examine(cluster: Cluster, identity: dict[str, str], is_preview: bool) -> Tok
             f"save what you need, and run `testbed down {environment.stack}`."
         )
     found, before = health.findings(cluster), record.last_up.surroundings
-    is_same = not found and before and before == _surroundings(cluster, before.watched)
-    news = [f"Mending {one.part}: {one.text}." for one in found]
+    is_same = all(one.is_note for one in found) and before and before == _surroundings(cluster, before.watched)
+    news = [
+        one.text if one.is_note else f"Mending {one.part}: {one.text}." for one in found if is_same or not one.is_note
+    ]
     return Tokens(record.generation, record.last_up.epoch if is_same else fresh, news=news)
 
 
@@ -81,8 +83,8 @@ def note_start(cluster: Cluster, environment_id: str, tokens: Tokens, owner: str
     files.write_text(environment.folder / "owner", owner)
 
 
-def note_success(cluster: Cluster, watched: list[str]) -> None:
-    """Without this, the next `up` starts a new epoch. So does a change to one of the watched images."""
+def settle(cluster: Cluster) -> None:
+    """Later edits by hand are told from the objects as they are now."""
     environment = cluster.environment
     inventories = inventory.of_all(environment)
     if not all(held.is_settled for held in inventories):
@@ -96,6 +98,12 @@ def note_success(cluster: Cluster, watched: list[str]) -> None:
                     inventory.settle(held.objects[key], found[key])
             held.is_settled = True
             inventory.save(environment, held)
+
+
+def note_success(cluster: Cluster, watched: list[str]) -> None:
+    """Without this, the next `up` starts a new epoch. So does a change to one of the watched images."""
+    settle(cluster)
+    environment = cluster.environment
     surroundings, windows = _surroundings(cluster, watched), [one for one in environment.windows if one[0] < one[1]]
     with environment.changing() as record:
         record.boots, record.last_up.surroundings = surroundings.started, surroundings

@@ -31,7 +31,7 @@ class Status:
 def of(environment: Environment) -> Status:
     cluster, record = clusters.of(environment), environment.record
     found = health.findings(cluster)
-    is_unseen = any(one.part == health.CLUSTER and not one.text.startswith("node ") for one in found)
+    is_unseen = any(one.part == health.CLUSTER and not one.text.startswith(("node ", "GPU ")) for one in found)
     inventories = inventory.of_all(environment)
     names = [health.CLUSTER, *(held.part for held in inventories)]
     if environment.phase is not Phase.READY:
@@ -45,9 +45,20 @@ def of(environment: Environment) -> Status:
         problems, changes = (
             [one.text for one in found if (one.part, one.is_drift) == (name, is_drift)] for is_drift in (False, True)
         )
-        verdict = "unhealthy" if problems else "drifted" if changes else "unknown" if is_unseen else "healthy"
+        is_pending = bool(problems) and all(one.is_note for one in found if one.part == name)
+        verdict = (
+            "pending"
+            if is_pending
+            else "unhealthy"
+            if problems
+            else "drifted"
+            if changes
+            else "unknown"
+            if is_unseen
+            else "healthy"
+        )
         return PartStatus(name, verdict, problems, changes)
 
     expires = held.expires if (held := cluster.lease()) else None
     name = record.instance.name if record.instance else environment.stack
-    return Status(name, environment.cluster, not found, expires, list(map(part, names)))
+    return Status(name, environment.cluster, all(one.is_note for one in found), expires, list(map(part, names)))

@@ -59,6 +59,8 @@ class Timeline:
         for kind in ("resourcePreEvent", "resOutputsEvent", "resOpFailedEvent"):
             step = dig(event, f"{kind}.metadata", {})
             if step.get("op") in ("create", "update", "create-replacement") and (name := _name(step["urn"])):
+                if step["op"] == "update" and name in ("claim the name", "create the cluster"):
+                    continue  # they find their work done
                 span = self.spans.setdefault(name, Span(name, self.now()))
                 self._open[name] += 1 if kind == "resourcePreEvent" else -1
                 span.end = None if self._open[name] else self.now()

@@ -68,7 +68,7 @@ def onto(live: Data, item: Data) -> Data:
     return merged(item, {"metadata": {"uid": live["metadata"]["uid"]}})
 
 
-def _create(session: Session, item: Data) -> Data:
+def create(session: Session, item: Data) -> Data:
     made = session.kube.create(session.marked(item := objects.without_ttl(item)))
     return session.kube.amend(made, {"managedFields": edits.as_applied(made, item)}) or made
 
@@ -109,11 +109,11 @@ def _update(session: Session, item: Data, entry: Entry, is_changed: bool, live: 
     )
     if is_ours and (starts_over or has_failed(live)):
         make_way(session, live)
-        return _create(session, item)
+        return create(session, item)
     if (is_ours or not is_changed) and drift.change(entry, live):
         _mend(session, item, entry, live)
         if not session.kube.refresh(live):
-            return _create(session, item)
+            return create(session, item)
     if not is_changed:
         return None
     try:
@@ -122,7 +122,7 @@ def _update(session: Session, item: Data, entry: Entry, is_changed: bool, live: 
         if not (is_ours and is_immutable(session, item, error)):
             raise
     make_way(session, live)
-    return _create(session, item)
+    return create(session, item)
 
 
 def _put(session: Session, item: Data, entry: Entry, wanted: str, live: Data | None) -> None:
@@ -143,7 +143,7 @@ def _put(session: Session, item: Data, entry: Entry, wanted: str, live: Data | N
             raise taken(live)
         made = _update(session, item, entry, entry.digest != wanted, live)
     else:
-        made = None if entry.may_vanish and entry.digest == wanted else _create(session, item)
+        made = None if entry.may_vanish and entry.digest == wanted else create(session, item)
     if made:
         entry.digest, entry.is_adopted, entry.may_vanish = wanted, not session.owns(made), False
         entry.uid = "" if entry.is_adopted else made["metadata"]["uid"]

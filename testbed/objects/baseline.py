@@ -42,7 +42,8 @@ def _known(session: Session, items: list[Data]) -> set[str]:
 
 def _node(live: Data, before: Data | None) -> Data:
     now, by_hand = dig(live, "metadata.labels", {}), edits.labelled_by_hand(live)["labels"] if before else []
-    kept = dig(before, "labels", {}) | {key: value for key, value in now.items() if key not in by_hand}
+    others = {*by_hand, *edits.labelled_by_us(live)}  # `up` puts its own back
+    kept = dig(before, "labels", {}) | {key: value for key, value in now.items() if key not in others}
     return {"labels": kept, "taints": dig(before, "taints", dig(live, "spec.taints", []))}
 
 

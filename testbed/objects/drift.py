@@ -19,6 +19,8 @@ class Finding:
     text: str
     # Somebody changed it. Otherwise it is as declared, but does not work.
     is_drift: bool = False
+    # It is worth knowing, but no `up` would change it.
+    is_note: bool = False
 
 
 def change(entry: Entry, live: Data | None) -> str | None:
@@ -55,6 +57,8 @@ def _of_part(kube: "Kube", held: Inventory, found: dict[str, Data]) -> list[Find
             trouble = pods.worst(kube.logs, kube.pods_of([live]), restarts=0) if live else None
             cause = f"; {trouble.reason.splitlines()[0].rstrip(':')}" if trouble else ""
             findings.append(Finding(held.part, f"{title} is not ready: {late}{cause}"))
+        elif entry.is_balancer and live and status.lacks_address(kube.refresh(live)):
+            findings.append(Finding(held.part, f"{title} {status.NO_ADDRESS}", is_note=True))
     return findings
 
 

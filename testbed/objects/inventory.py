@@ -48,6 +48,7 @@ def declare(held: Inventory, item: Data, by_helm: bool = False) -> Entry:
     entry = held.objects.setdefault(key, held.former.pop(key, Entry("")))
     entry.api_version, entry.is_charted = item["apiVersion"], by_helm
     entry.runs_pods = objects.is_workload(item) and dig(item, "spec.replicas") != 0
+    entry.is_balancer = objects.is_a(item, "", "Service") and dig(item, "spec.type") == "LoadBalancer"
     # One that is declared empty is for a controller to fill.
     entry.is_read = objects.is_a(item, "", "ConfigMap", "Secret") and any(map(item.get, _CONTENTS))
     is_kept = by_helm and labels.annotation(item, "helm.sh/resource-policy") == "keep"

@@ -72,9 +72,8 @@ def _is_immutable(session: Session, item: Data, live: Data) -> bool:
     return False
 
 
-def _clear_the_way(session: Session, release: helm.Release, coming: helm.Revision, wanted: dict[str, str]) -> None:
-    """Refuses what is not ours, and does for Helm what it will not: it replaces nothing, and adopts nothing."""
-    known = inventory.everything(inventory.of_all(session.environment))
+def _refuse_strangers(session: Session, coming: helm.Revision) -> list[tuple[Data, Data]]:
+    """Returns each object that exists, as it is declared and as it is."""
     found = inventory.live(session.kube, inventory.entries([*coming.objects, *coming.hooks]))
     for live in (found[key] for key in map(objects.key, coming.hooks) if key in found):
         if objection := _objection(session, live):
@@ -84,6 +83,14 @@ def _clear_the_way(session: Session, release: helm.Release, coming: helm.Revisio
         apply.take_if_left(session, live)
         if not session.owns(live):
             raise apply.taken(live)
+    return there
+
+
+def _clear_the_way(
+    session: Session, release: helm.Release, there: list[tuple[Data, Data]], wanted: dict[str, str]
+) -> None:
+    """Does for Helm what it will not: it replaces nothing, and adopts nothing."""
+    known = inventory.everything(inventory.of_all(session.environment))
     for item, live in there:
         key = objects.key(item)
         if helm.Release.of_object(live) != release:
@@ -144,8 +151,13 @@ def _coming(session: Session, release: helm.Release, chart: Data, event: str) ->
     return helm.Revision({}, coming.objects, _running_at(coming.hooks, event) if chart["has_hooks"] else [])
 
 
-def install(session: Session, held: Inventory, chart: Data, ignored: dict[str, list[str]]) -> list[Data]:
-    """Installs, upgrades, mends, or picks up where it was cut off. Returns the release's objects."""
+def install(
+    session: Session, held: Inventory, chart: Data, ignored: dict[str, list[str]], is_plain: bool = False
+) -> list[Data]:
+    """Installs, upgrades, mends, or picks up where it was cut off. Returns the release's objects.
+
+    With `is_plain`, Helm gets no help: it fails wherever a user's `helm upgrade` would.
+    """
     kube, release = session.kube, helm.Release(chart["release"], chart["namespace"])
     kube.scope(chart["rendered"], release.namespace)
     expected = [item for item in chart["rendered"] if not objects.hooks(item)]
@@ -169,7 +181,7 @@ def install(session: Session, held: Inventory, chart: Data, ignored: dict[str, l
     before = [item for _, revision in last for item in _installed(release, revision)]
     for item in (item for item in before if objects.key(item) not in held.objects):
         inventory.declare(held, item, by_helm=True)
-    if is_deployed:  # what Helm itself made is the truth, with all that the chart drew at random
+    if is_deployed and not is_plain:  # what Helm itself made is the truth, with all that the chart drew at random
         staying = [one for one in before if is_current or (objects.key(one) in wanted and not objects.runs_once(one))]
         for item in staying:
             patching.apply(item, kept.get(objects.key(item), []))
@@ -182,13 +194,23 @@ def install(session: Session, held: Inventory, chart: Data, ignored: dict[str, l
             return before
 
     coming = _coming(session, release, chart, "upgrade" if secrets else "install")
-    _clear_the_way(session, release, coming, wanted)
+    there = _refuse_strangers(session, coming)
+    if not is_plain:
+        _clear_the_way(session, release, there, wanted)
     for item in coming.objects:
         inventory.declare(held, item, by_helm=True)
     held.release, held.is_settled = ReleaseEntry(release.name, release.namespace), False
     _expect_hooks(session, held, coming.hooks)
     for secret, revision in last:  # what the chart has dropped is pruned later, unless another part has taken it
-        revision.withhold(kube, secret, set(map(objects.key, revision.objects)) - set(map(objects.key, coming.objects)))
+        dropped = set(map(objects.key, revision.objects)) - set(map(objects.key, coming.objects))
+        if is_plain:
+            found = inventory.live(kube, {key: held.objects[key] for key in dropped})
+            dropped = {
+                key
+                for key, live in found.items()
+                if not session.owns(live) or (session.is_shared and _objection(session, live))
+            }
+        revision.withhold(kube, secret, dropped)
     try:
         _run_helm(session, release, chart)
     finally:

@@ -1,6 +1,6 @@
 """Submits every object of a plan to a real API server, with strict validation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from testbed.core import objects
 from testbed.core.data import Data, dig, digest
 from testbed.core.errors import ApiError
 from testbed.review import apiserver
-from testbed.review.planning import plan_of
+from testbed.review.planning import each, plan_of
 
 _CRD = "CustomResourceDefinition"
 
@@ -83,20 +83,24 @@ class _Server:
             problems = list(pool.map(self._install, lasting))
             problems += pool.map(partial(self._submit, crds), rest)
         for item, problem in zip(lasting + rest, problems, strict=True):
+            if unfilled := [image for image in objects.images([item]) if "${" in image]:
+                problem = f"the image {unfilled[0]} holds a variable. Give it a value under the add-on's `variables`."
             if problem:
                 yield Fault(item.get(objects.ORIGIN, "(made by testbed)"), objects.title(item), problem)
 
 
-def check(chosen: list[Stack]) -> Iterator[Verdict]:
+def check(chosen: list[Stack], are_named: bool, tell: Callable[[str], None]) -> Iterator[Verdict]:
     by_server: dict[tuple[str, tuple[tuple[str, str], ...]], dict[str, list[Data]]] = {}
-    for stack in chosen:
-        plan, settings = plan_of(stack), stack.settings
-        version, flags = (
-            plan.cluster.kubernetes,
-            api_flags(plan.cluster.config, settings) if settings.cluster == "kind" else {},
-        )
-        manifests = by_server.setdefault((version, tuple(flags.items())), {})
+    for stack, plan in each(chosen, lambda stack: (stack, plan_of(stack)), are_named, tell):
+        flags = api_flags(plan.cluster.config, stack.settings) if stack.settings.cluster == "kind" else {}
+        manifests = by_server.setdefault((plan.cluster.kubernetes, tuple(flags.items())), {})
         manifests[stack.name] = [item for part in plan.parts for item in part.manifest()]
+        if any(part.upgrade for part in plan.parts):
+            manifests[f"{stack.name}, upgraded"] = [
+                item for part in plan.parts for item in (part.upgrade or part).manifest()
+            ]
+        for note in plan.notes if stack.settings.addons else []:
+            tell(f"{stack.name}: {note}")
     for (version, given), manifests in sorted(by_server.items()):
         with apiserver.running(version, dict(given)) as kube:
             server = _Server(kube)

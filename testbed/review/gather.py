@@ -13,7 +13,7 @@ from testbed.config.stacks import Stack
 from testbed.core.errors import Missing
 from testbed.core.images import tagged_image
 from testbed.images import engine_images
-from testbed.review.planning import plan_of
+from testbed.review.planning import each, plan_of
 from testbed.sources import cache, releases
 from testbed.sources.build_inputs import base_images
 from testbed.sources.mirror import Mirror
@@ -32,9 +32,11 @@ def _save(engine: Engine, image: engine_images.Image, name: str, archive: Path) 
     archive.chmod(0o644)
 
 
-def gather(chosen: list[Stack], destination: Path, with_tools: bool, say: Callable[[str], None]) -> None:
+def gather(
+    chosen: list[Stack], are_named: bool, destination: Path, with_tools: bool, say: Callable[[str], None]
+) -> None:
     mirror, engine = Mirror(), Engine.current(chosen[0].settings.required_engine)
-    plans = [plan_of(stack, mirror) for stack in chosen]
+    plans = each(chosen, lambda stack: plan_of(stack, mirror), are_named, lambda text: say(f"note: {text}"))
     wanted = sorted({image for plan in plans for image in _images(plan)})
     missing = engine_images.unobtainable(engine, wanted, mirror)
     programs = {"pulumi", "kubectl", "helm", *(f"pulumi-resource-{name}" for name in pins.PLUGINS)}

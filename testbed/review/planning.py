@@ -1,20 +1,46 @@
 """Which stacks a verb is about, and their plans."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from testbed import catalog
 from testbed.catalog.model import Plan
 from testbed.catalog.planner import Planner
 from testbed.config import stacks
 from testbed.config.stacks import Stack
-from testbed.core.errors import Refusal
+from testbed.core.errors import Missing, Refusal, TooOld
+from testbed.core.home import PROJECT
 from testbed.sources.mirror import Mirror
 from testbed.sources.reader import Reader
 
+Result = TypeVar("Result")
 
-def plan_of(stack: Stack, mirror: Mirror | None = None) -> Plan:
-    return Planner(stack.settings, Reader(mirror or Mirror(), stack.settings.kubernetes)).whole()
+
+def plan_of(stack: Stack, mirror: Mirror | None = None, is_upgraded: bool = False) -> Plan:
+    planner = Planner(stack.settings, Reader(mirror or Mirror(), stack.settings.kubernetes))
+    planner.is_upgraded = is_upgraded
+    return planner.whole()
+
+
+def each(
+    chosen: list[Stack], use: Callable[[Stack], Result], are_named: bool, tell: Callable[[str], None]
+) -> list[Result]:
+    """Unless it was named, a shipped stack that this mirror or this Kubernetes cannot serve is left out."""
+    results, errors = [], []
+    for stack in chosen:
+        try:
+            results.append(use(stack))
+        except (Missing, TooOld) as error:
+            if are_named or not (stack.file and stack.file.parent == PROJECT / "stacks"):
+                raise
+            errors.append((stack, error))
+    if errors and not results:
+        raise errors[0][1]
+    for stack, cause in errors:
+        reason = f"The mirror lacks {cause.things[0]}." if isinstance(cause, Missing) else cause
+        tell(f"{stack.name} is left out. {reason}")
+    return results
 
 
 def select(names: Sequence[str], assignments: Sequence[str], folder: Path | None) -> list[Stack]:

@@ -16,7 +16,7 @@ from testbed.core import objects, secrets
 from testbed.core.data import Data, digest
 from testbed.core.errors import Failure
 from testbed.core.images import Build
-from testbed.review.planning import select
+from testbed.review.planning import each, select
 from testbed.review.recording import Recorder, opened_files
 from testbed.sources import build_inputs
 from testbed.steps.proof import Prove
@@ -38,7 +38,8 @@ class _Snapshots:
     def of(self, stack: Stack) -> Data:
         kubernetes = stack.settings.kubernetes
         reader = self._readers.setdefault(kubernetes, Recorder(kubernetes, self.opened, self._changed))
-        plan = Planner(stack.settings, reader).whole()
+        (planner := Planner(stack.settings, reader)).is_upgraded = True  # the source under review is the newer one
+        plan = planner.whole()
         read, defaults = reader.take(plan)
         items = [item for part in plan.parts for item in part.manifest()]
         sourced = [json.loads(text) for key, text in read if key.startswith("/Secret/")]
@@ -52,6 +53,20 @@ class _Snapshots:
             f"Helm release {release}": {"values": masker.data(values, are_values=True)}
             for release, values in defaults.items()
         }
+        earlier = {
+            one.name: one.upgrade_from.model_dump(by_alias=True, exclude_unset=True)
+            for one in stack.settings.addons
+            if one.upgrade_from
+        }
+        earlier |= (
+            {stack.settings.workload: {"source": stack.settings.upgrade_from}} if stack.settings.upgrade_from else {}
+        )
+        things |= {f"upgradeFrom of {name}": masker.data(one) for name, one in earlier.items()}
+        generators = {
+            one.name: [command.run for command in one.commands if command.when == "before"]
+            for one in stack.settings.addons
+        }
+        things |= {f"Generators of {name}": masker.data(words) for name, words in generators.items() if words}
         for build in plan.builds:
             image = self._image(build)
             things[f"Image {build.name}"], sources[f"Image {build.name}"] = (
@@ -68,7 +83,7 @@ class _Snapshots:
                     ),
                 }
             if steps := [task.encoded() for task in [*part.before, *part.ready] if not isinstance(task, Prove)]:
-                things[f"Steps of {part.name}"] = steps
+                things[f"Steps of {part.name}"] = masker.data(steps)
         named = set(objects.images(items))
         things |= {f"Preloaded {image}": {} for image in plan.images if image not in named}
         planned = [(objects.key(item), json.dumps(masker.item(objects.body(item)))) for item in items]
@@ -103,8 +118,9 @@ def _taken(order: Data) -> Data:
     names = [name for name in order["names"] if name in known]
     chosen = select(names, order["assignments"], folder) if names or (known and not order["names"]) else []
     views = []
-    for stack in chosen:
-        views.append({"stack": stack.name, "set": [], **snapshots.of(stack)})
+    notes = list[str]()
+    for stack, taken in each(chosen, lambda one: (one, snapshots.of(one)), bool(order["names"]), notes.append):
+        views.append({"stack": stack.name, "set": [], **taken})
         for own in order["variants"].get(stack.name, []):
             try:
                 view = snapshots.of(Stack.fresh(stack.name, [*own, *order["assignments"]], folder))
@@ -115,6 +131,7 @@ def _taken(order: Data) -> Data:
     used = {place for file in {*snapshots.opened, *program} for place in (file, os.path.realpath(file))}
     return {
         "views": views,
+        "notes": notes,
         "values": [*map(json.loads, snapshots.numbers)],
         "used": sorted(used.intersection(order["changed"])),
     }

@@ -4,6 +4,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
+from glob import escape, glob
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -31,6 +32,8 @@ def _dockerfile(build: Build) -> Path:
 
 
 def _instructions(build: Build) -> list[tuple[str, str]]:
+    if build.command:
+        return []
     return list(dockerfile.instructions(_text(_dockerfile(build))))
 
 
@@ -46,6 +49,8 @@ def base_images(build: Build) -> list[str]:
     """The images that the builder takes from the engine or a registry, as the build spells them."""
     if build.source:
         return [build.source]
+    if build.command:
+        return []
     images = [dockerfile.directive(_text(_dockerfile(build)), "syntax")]
     stages, values = ["scratch"], dict(build.args)
     for instruction, text in _instructions(build):
@@ -99,9 +104,30 @@ def _reached(context: Path, sources: list[str], own_rules: list[Path], irrelevan
     return {*(path.resolve() for path in rules), *(path for root in roots for path in _below(context, root, ignored))}
 
 
+def matching(folder: Path, patterns: list[str]) -> set[Path]:
+    """What a command reads. With no pattern that is the whole folder, less what git ignores."""
+    folder = folder.resolve()
+    if not patterns:
+        lines = _text(file).splitlines() if (file := folder / ".gitignore").is_file() else []
+        return set(_below(folder, folder, GitIgnoreSpec.from_lines([*_GIT, *lines])))
+    found = set[Path]()
+    for pattern in patterns:
+        matches = glob(str(Path(escape(str(folder)), pattern)), recursive=True)  # noqa: PTH207  # it may be absolute
+        if not (roots := [Path(one).resolve() for one in matches]):
+            raise Refusal(f"inputs: nothing in {folder} matches {pattern}. Correct it.")
+        found |= {path for root in roots for path in _below(root, root, GitIgnoreSpec.from_lines(_GIT))}
+    return found
+
+
+def digest_of(folder: Path, patterns: list[str]) -> str:
+    return digest([(os.path.relpath(path, folder), _content(path)) for path in sorted(matching(folder, patterns))])
+
+
 def _paths(build: Build, is_doubted: bool = False) -> set[Path]:
     if build.source:
         return set()
+    if build.command:
+        return matching(Path(build.context), build.inputs)
     context, file = Path(build.context).resolve(), _dockerfile(build)
     own_rules, sources = [Path(f"{file}.dockerignore")], ["."] if is_doubted else _all_sources(build)
     paths = {file.resolve(), *_reached(context, sources, own_rules, build.irrelevant)}
@@ -141,7 +167,7 @@ def digests(build: Build, is_doubted: bool = False) -> dict[str, str]:
         return {"its source": digest(build.source)}
     if _reads_the_network(build):
         return {"what it downloads": uuid.uuid4().hex}  # only the builder can tell
-    root, settings = Path(build.context).resolve(), [build.target, build.args, build.contexts]
+    root, settings = Path(build.context).resolve(), [build.target, build.args, build.contexts, build.command]
     paths = sorted(_paths(build, is_doubted))
     files = {os.path.relpath(path, root): digest(path.lstat().st_mode, _content(path)) for path in paths}
     return files | {"its settings": digest(settings, [os.environ.get(name) for name in _VARIABLES])}

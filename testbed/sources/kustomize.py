@@ -14,9 +14,9 @@ from tempfile import TemporaryDirectory
 
 from testbed.clients import shell
 from testbed.core import secrets, yamlfile
-from testbed.core.data import Data, dig, walk
+from testbed.core.data import Data, dig, merged, to_json, walk
 from testbed.core.errors import Failure, Refusal
-from testbed.core.objects import ORIGIN
+from testbed.core.objects import ORIGIN, body, is_crd, title
 from testbed.sources import cache, manifests, releases
 from testbed.sources.mirror import Mirror
 
@@ -29,6 +29,7 @@ _NAMES_A_REPOSITORY = re.compile(r"[?&](ref|version)=|^(git::|github\.com/)|^htt
 _OTHER_REMOTE = re.compile(r"(git::)?(ssh|file)://|[\w-]+@[\w.-]+[:/]")
 _RESOURCES, _PLUGINS = ("resources", "components", "bases"), ("generators", "transformers", "validators")
 _ORIGINS = "originAnnotations"
+_NUMBER = "testbed/number"
 
 
 def remote(address: str, mirror: Mirror) -> Path | None:
@@ -143,3 +144,30 @@ def render(folder: Path, mirror: Mirror) -> list[Data]:
             raise
         items = _build(folder)
     return [item | {ORIGIN: os.path.normpath(folder / item[ORIGIN])} for item in items]
+
+
+def patched(items: list[Data], patches: list[Data]) -> list[Data | None]:
+    """An annotation tells which object is which, since a patch may rename or delete one."""
+    numbered = [merged(body(one), {"metadata": {"annotations": {_NUMBER: str(at)}}}) for at, one in enumerate(items)]
+
+    def build() -> list[Data]:
+        with TemporaryDirectory() as scratch:
+            Path(scratch, "all.json").write_text(
+                to_json({"apiVersion": "v1", "kind": "List", "items": numbered}), "utf-8"
+            )
+            Path(scratch, _NAMES[0]).write_text(to_json({"resources": ["all.json"], "patches": patches}), "utf-8")
+            try:
+                return _build(Path(scratch))
+            except Refusal as error:
+                raise Refusal(f"A patch cannot be applied. {str(error).partition(scratch + '. ')[2]}") from None
+
+    def is_private(result: list[Data]) -> object:
+        return secrets.held_by(result) or secrets.named_in([one for one in result if not is_crd(one)])
+
+    found: list[Data | None] = [None] * len(items)
+    for item in cache.memo(["patches", numbered, patches], build, is_private):
+        if (at := dig(item, "metadata.annotations", {}).pop(_NUMBER, None)) is None:
+            raise Refusal(f"A patch replaces all annotations of {title(item)}. Add or remove them one by one.")
+        item["metadata"] = {key: value for key, value in item["metadata"].items() if value != {}}
+        found[int(at)] = body(item)
+    return found

@@ -52,6 +52,14 @@ class Reader:
         chart, served = chart_files.complete(folder, self.mirror), [*kinds.served(self.kubernetes), *custom_kinds]
         return chart, *charts.render(chart, release, namespace, values, self.kubernetes, served)
 
+    def patched(self, items: list[Data], patches: list[Data]) -> list[Data | None]:
+        return kustomize.patched(items, patches)
+
+    def digest(self, folder: Path, patterns: list[str]) -> str:
+        from testbed.sources.build_inputs import digest_of
+
+        return digest_of(folder, patterns)
+
     def base_images(self, build: Build) -> list[str]:
         from testbed.sources.build_inputs import base_images
 

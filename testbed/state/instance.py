@@ -25,6 +25,8 @@ def find(stack: str, name: str | None = None, assignments: Sequence[str] = (), o
     live, named = (Environment.named(one).record.instance for one in (name, stack))
     origin = named or live
     folder = own or os.environ.get("TESTBED_STACKS") or (origin and origin.stacks)
+    if origin and origin.stacks and folder and origin.base not in stacks.files(Path(folder)):  # it is another project's
+        folder = origin.stacks
     available = stacks.files(Path(folder) if folder else None)
     base = origin.base if origin and stack not in available else stack
     if base not in available or (stack != base and not named):

@@ -114,6 +114,18 @@ class Inheritance(Struct):
     is_format_1: bool = False
 
 
+class Fault(Struct):
+    """What `testbed fail` has taken away: a node, or one of its GPUs."""
+
+    node: str
+    gpu: int | None = None
+    # How many GPUs the node offered through the device plugin's API.
+    gpus: int = 0
+
+    def __str__(self) -> str:
+        return f"node {self.node}" if self.gpu is None else f"GPU {self.gpu} of node {self.node}"
+
+
 class Record(Struct):
     format: int = FORMAT
     # Random. Every object that the environment makes carries it.
@@ -149,6 +161,14 @@ class Record(Struct):
     # The baseline was first taken long after the cluster was made, so it may hold the user's objects too.
     has_doubtful_baseline: bool = False
     parts: list[str] | None = None
+    # The same as a part's `commands`, for the generators.
+    generated: dict[str, str] = {}
+    # Whether `testbed upgrade` has moved it past `upgradeFrom`.
+    is_upgraded: bool = False
+    # The parts that it would upgrade, in order, and the limit for each of its waits.
+    upgrades: list[str] = []
+    ready_timeout: int = 600
+    faults: list[Fault] = []
     failure: FailedStep | None = None
     outputs: Data = {}
     variables: dict[str, str] = {}
@@ -175,6 +195,7 @@ class Entry(Struct):
     # It is a Job that has been seen to succeed, and has a TTL.
     may_vanish: bool = field(name="passing", default=False)
     is_read: bool = False
+    is_balancer: bool = False
     outlives_part: bool = field(name="kept", default=False)
     # It is somebody else's, and the part only uses it or adds to it.
     is_adopted: bool = field(name="adopted", default=False)
@@ -188,6 +209,16 @@ class ReleaseEntry(Struct):
     digest: str = ""
     # The UID of the Secret that holds the revision that we installed.
     revision: str = ""
+
+
+class Forward(Struct):
+    namespace: str
+    service: str
+    # The Service's, by number or name.
+    port: str
+    # The port on loopback that the stack asks for, if any, and the one that it has.
+    asked: int
+    local: int = 0
 
 
 class Inventory(Struct):
@@ -204,6 +235,10 @@ class Inventory(Struct):
     hooks: dict[str, Entry] = {}
     # The hooks that Helm is about to make, or made before a kill. Helm 3 lets nothing mark them beforehand.
     unmarked_hooks: list[str] = []
+    # By the variable that holds each one's address.
+    forwards: dict[str, Forward] = {}
+    # The digest of each command's inputs when it last succeeded, by the digest of its words.
+    commands: dict[str, str] = {}
     # Whether an `up` has succeeded since it last changed.
     is_settled: bool = False
     format: int = FORMAT

@@ -1,9 +1,10 @@
 """Builds an image."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from testbed.clients import shell
+from testbed.clients import commands, shell
 from testbed.clients.engine import csv_field
 from testbed.core.data import Data, dig, digest
 from testbed.core.errors import Failure
@@ -53,6 +54,26 @@ def _build(step: Step, build: Build, name: str) -> None:
         builds.doubt(step.environment, build.name).touch()
 
 
+def _build_by_command(step: Step, build: Build) -> str:
+    """The variables are those that kubebuilder's Makefile, Skaffold's and Tilt's scripts, and ko read."""
+    repository = build.reference.removesuffix(f":{OWN_TAG}")
+    name = f"{repository}:{(tag := f'{engine_images.DRAFT}-{digest(step.environment.cluster)}')}"
+    told = dict.fromkeys(("IMAGE", "IMG", "EXPECTED_REF"), name) | {"IMAGE_TAG": tag}
+    told |= dict.fromkeys(("IMAGE_REPO", "KO_DOCKER_REPO"), repository)
+    step.engine.run("rmi", name, check=False)  # a killed build's would pass for this one's
+    env = step.engine.environ(**told, KUBECONFIG=str(step.environment.kubeconfig), BUILDX_NO_DEFAULT_ATTESTATIONS="1")
+    words = [
+        re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda one: told.get(one[1] or one[2], one[0]), word) for word in build.command
+    ]
+    commands.run(words, build.context, env, None)
+    if not (made := engine_images.held(step.engine, [name]).get(name)):
+        raise Failure(
+            f"`{' '.join(build.command)}` left no image {name} in {step.engine.program}. "
+            "Have it build $IMAGE, or $IMAGE_REPO with the tag $IMAGE_TAG, and load that into the engine."
+        )
+    return made.name
+
+
 @dataclass(frozen=True)
 class BuildImage(Task):
     """Its output takes the place of the build's placeholder."""
@@ -69,11 +90,15 @@ class BuildImage(Task):
 
         if build.source:
             name, drafts = engine_images.obtain(engine, [build.source])[build.source].name, []
+        elif build.command:
+            drafts = [name := _build_by_command(step, build)]
         else:
             # It needs a name at once: Docker's containerd store cannot tag the ID that the builder reports.
             drafts = [name := f"localhost/{engine_images.DRAFT}:{digest(step.environment.cluster, build.name)}"]
             _build(step, build, name)
-        listed = engine_images.tags(engine, "" if build.source else f"{engine_images.LABEL}={build.name}")
+        listed = engine_images.tags(
+            engine, "" if build.source or build.command else f"{engine_images.LABEL}={build.name}"
+        )
         engine.run("tag", name, reference(listed[name]))
         earlier = [one for one, short_id in listed.items() if one == reference(short_id) != reference(listed[name])]
         if unwanted := [*drafts, *earlier[engine_images.KEPT_BUILDS - 1 :]]:

@@ -43,10 +43,12 @@ class Create(Task, Blueprint):
 
 @dataclass(frozen=True)
 class Resume(Task):
-    """See that the cluster answers, and that all that is ours in it carries the ID."""
+    """See that the cluster answers, is healed, and that all that is ours in it carries the ID."""
 
     def run(self, step: Step) -> None:
+        from testbed.clusters import faults
         from testbed.objects import inheritance
 
         step.cluster.resume(step)
+        faults.heal(step.cluster, step)
         step.wait("what an older release made to be marked", lambda: inheritance.claim(step))

@@ -75,6 +75,21 @@ class Step(Session):
             return is_stuck and any(psutil.pid_exists(int(one.name)) and not one.read_text() for one in others)
         return is_stuck  # one has just ended, and the next may be starting
 
+    def run(self, words: list[str], folder: str, variables: dict[str, str], timeout: int) -> None:
+        """A program of the user's, with the environment's variables."""
+        from testbed.clients import commands
+        from testbed.state import late_values
+
+        environment, path = self.environment, str(self.environment.kubeconfig)
+        own = {"KUBECONFIG": path, "TESTBED_OUT_KUBECONFIG": path, "TESTBED_OUT_CLUSTER_NAME": environment.cluster}
+        own["KUBECACHEDIR"] = str(environment.pulse / "kube")
+        commands.run(words, folder, self.engine.environ(**late_values.filled(variables, environment) | own), timeout)
+
+    def forward(self, forwards: dict[str, Data]) -> None:
+        from testbed.clusters import forwarder
+
+        forwarder.ensure(self.environment, self.inventory, forwards)
+
     def live(self, entries: Mapping[str, Entry]) -> dict[str, Data]:
         return inventory.live(self.kube, entries, brief=False)
 

@@ -1,6 +1,8 @@
 """Nodes: their labels, their GPUs and the fake ones."""
 
 from dataclasses import dataclass
+from functools import partial
+from ipaddress import IPv4Interface
 from typing import TYPE_CHECKING
 
 from testbed.core import pods
@@ -40,7 +42,7 @@ class LabelNodes(Task):
             names, count = list(_real(step)), len(self.control_planes)
             ordered = [*names[:count], *sorted(names[count:])]
             for name, labels in zip(ordered, [*self.control_planes, *self.workers], strict=True):
-                step.kube.patch(f"/api/v1/nodes/{name}", {"metadata": {"labels": labels}})
+                step.kube.apply(make("v1", "Node", name, metadata={"labels": labels}))  # earlier ones go
 
         step.wait("the nodes to join", label)
 
@@ -182,3 +184,45 @@ class FreeWorkerMemory(Task):
                 raise Pending(f"{pod['metadata']['name']} is stopping")
 
         step.wait("the network daemon to ask for no memory", freed)
+
+
+@dataclass(frozen=True)
+class DevicesPublished(Task):
+    """Wait until each real node that takes pods offers its GPUs through DRA: this many, or those that it was given."""
+
+    driver: str
+    count: int | None
+
+    def run(self, step: "Step") -> None:
+        given = step.environment.record.made.gpus
+
+        def published() -> None:
+            slices = [one["spec"] for one in step.kube.all("resource.k8s.io/v1", "ResourceSlice")]
+            for name in step.hosts:
+                own = [one for one in slices if (one.get("nodeName"), one["driver"]) == (name, self.driver)]
+                found, wanted = sum(len(one.get("devices", [])) for one in own), self.count or len(given[name])
+                if found != wanted:
+                    raise Pending(f"{name}: wanted {wanted}, found {found}")
+
+        step.wait("the nodes' devices", published)
+
+
+@dataclass(frozen=True)
+class AddressPool(Task):
+    """Give MetalLB addresses from the end of the nodes' network.
+
+    Clusters share that network, so the control plane's own address, which no other has, decides which.
+    """
+
+    namespace: str
+
+    def run(self, step: "Step") -> None:
+        [node] = step.engine.inspect("container", step.nodes[0])
+        attached = next(iter(node["NetworkSettings"]["Networks"].values()))
+        own = IPv4Interface(f"{attached['IPAddress']}/{attached['IPPrefixLen']}")
+        size, place = min(32, own.network.num_addresses // 64), int(own.ip) - int(own.network.network_address)
+        first = own.network.broadcast_address - size * place
+        pool = {"addresses": [f"{first}-{first + size - 1}"], "avoidBuggyIPs": True}
+        for kind, spec in (("IPAddressPool", pool), ("L2Advertisement", {})):
+            item = make("metallb.io/v1beta1", kind, "testbed", self.namespace, spec=spec)
+            step.wait("MetalLB to accept its addresses", partial(step.kube.apply, step.marked(item)))

@@ -111,11 +111,23 @@ def _wait_for(step: "Step", what: str, entries: dict[str, "Entry"]) -> None:
 class Current(Task):
     """Wait until the part's workloads and custom resources are as they are now declared."""
 
+    # Whether the cluster gives LoadBalancer Services their addresses.
+    has_balancer: bool = False
+
     def run(self, step: "Step") -> None:
         held = step.inventory.watched | step.inventory.objects
         named = {key: objects.named_by(key, entry.api_version) for key, entry in held.items()}
         judged = {key: held[key] for key, item in named.items() if objects.is_workload(item) or objects.is_custom(item)}
         _wait_for(step, "it to be ready", judged)
+        balancers = {key: entry for key, entry in held.items() if entry.is_balancer}
+
+        def addressed() -> None:
+            for service in filter(status.lacks_address, step.live(balancers).values()):
+                if self.has_balancer:
+                    raise Pending(f"{objects.title(service)} has none")
+                step.say(f"note: {objects.title(service)} {status.NO_ADDRESS}")
+
+        step.wait("addresses", addressed)
 
 
 @dataclass(frozen=True)

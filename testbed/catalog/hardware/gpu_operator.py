@@ -3,9 +3,9 @@
 from packaging.version import Version
 
 from testbed.catalog import install
-from testbed.catalog.cluster import NODES
 from testbed.catalog.contracts import Site
-from testbed.catalog.model import Part
+from testbed.catalog.hardware import dra
+from testbed.catalog.model import NODES, Part
 from testbed.core import objects, yamlfile
 from testbed.core.data import Data, dig
 from testbed.steps.nodes import RealGpus
@@ -50,6 +50,8 @@ def parts(site: Site) -> list[Part]:
         "migManager": {"enabled": False},  # it could repartition the host's GPUs
         "devicePlugin": {"config": _time_slicing(slices)},
     }
+    if is_dra := site.settings.gpu_api == "dra":
+        values["devicePlugin"] = {"enabled": False}
     if site.settings.is_tuned:
         small = {"resources": install.SMALL_REQUESTS}
         values |= {"operator": small, "node-feature-discovery": {"master": small}}
@@ -58,7 +60,7 @@ def parts(site: Site) -> list[Part]:
     part.objects = [objects.namespace(NAMESPACE, {"pod-security.kubernetes.io/enforce": "privileged"})]
     part.images += _operand_images(part.chart.rendered)
     # The operator calls itself ready on a machine with no GPU, so the nodes are counted instead.
-    part.ready.append(RealGpus(slices, NAMESPACE))
+    part.ready += [] if is_dra else [RealGpus(slices, NAMESPACE)]
     # Its pods are ready only once they have run a CUDA program on their node.
     part.ready.append(Rollout(NAMESPACE, ["DaemonSet/nvidia-operator-validator"]))
-    return [part]
+    return [part, dra.nvidias(site, [part.name])] if is_dra else [part]

@@ -1,8 +1,8 @@
 """GPUs that are advertised but absent, so that a laptop runs the same manifests as a GPU host."""
 
-from testbed.catalog.cluster import NODES
 from testbed.catalog.contracts import Site
-from testbed.catalog.model import Part
+from testbed.catalog.hardware import dra
+from testbed.catalog.model import NODES, Part
 from testbed.config.settings import Settings
 from testbed.core import objects
 from testbed.steps.nodes import AdvertiseGpus
@@ -12,8 +12,16 @@ def count(settings: Settings) -> int:
     return (settings.gpus or 2) if settings.hardware == "sim" else 0
 
 
+def labels(gpus: int) -> dict[str, str]:
+    """Those that the GPU Operator gives a node."""
+    facts = {"present": "true", "product": dra.SIM_PRODUCT, "count": gpus, "memory": dra.SIM_MEMORY_GIB * 1024}
+    return {f"{objects.GPU}.{name}": str(value) for name, value in facts.items() if gpus}
+
+
 def parts(site: Site) -> list[Part]:
-    if not count(site.settings):
+    if not (gpus := count(site.settings)):
         return []
     runtime_class = objects.make("node.k8s.io/v1", "RuntimeClass", "nvidia", handler="runc")
-    return [Part("sim-gpus", [NODES], objects=[runtime_class], ready=[AdvertiseGpus(count(site.settings))])]
+    if site.settings.gpu_api == "dra":
+        return [Part("sim-gpus", [NODES], objects=[runtime_class]), dra.simulated(site, gpus)]
+    return [Part("sim-gpus", [NODES], objects=[runtime_class], ready=[AdvertiseGpus(gpus)])]

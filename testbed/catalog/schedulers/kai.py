@@ -5,9 +5,8 @@ from dataclasses import replace
 from packaging.version import Version
 
 from testbed.catalog import install
-from testbed.catalog.cluster import NODES
 from testbed.catalog.contracts import Scheduler, Site
-from testbed.catalog.model import Chart, Part
+from testbed.catalog.model import NODES, Chart, Part
 from testbed.config.settings import Settings
 from testbed.core import objects, yamlfile
 from testbed.core.data import Data, dig
@@ -49,7 +48,15 @@ def scheduler(settings: Settings) -> Scheduler:
     # The chart makes its queues on the first install only.
     identity = [settings.version("kai"), dig(settings.values, "kai.defaultQueue")]
     labels = {"kai.scheduler/queue": queue}
-    return Scheduler("kai-scheduler", parts, queue, [*gang, "topology"], labels, identity=identity)
+    return Scheduler("kai-scheduler", parts, queue, [*gang, "topology"], labels, identity=identity, topology=_topology)
+
+
+def _topology(keys: list[str]) -> list[Data]:
+    return [
+        objects.make(
+            "kai.scheduler/v1alpha1", "Topology", "default", spec={"levels": [{"nodeLabel": key} for key in keys]}
+        )
+    ]
 
 
 def _configs(rendered: list[Data]) -> list[Data]:

@@ -3,9 +3,8 @@
 from packaging.version import Version
 
 from testbed.catalog import install
-from testbed.catalog.cluster import NODES
 from testbed.catalog.contracts import Scheduler, Site
-from testbed.catalog.model import Part
+from testbed.catalog.model import NODES, Part
 from testbed.config.settings import Settings
 from testbed.core.errors import Refusal
 from testbed.steps.waits import Reaches

@@ -3,9 +3,8 @@
 from packaging.version import Version
 
 from testbed.catalog import install, proof
-from testbed.catalog.cluster import NODES
 from testbed.catalog.contracts import Site, Source, Workers, Workload
-from testbed.catalog.model import Part
+from testbed.catalog.model import NODES, Part
 from testbed.catalog.workloads import none
 from testbed.config.settings import Settings
 from testbed.core import objects
@@ -19,12 +18,6 @@ _CRDS = ["operator/api/core/v1alpha1/crds", "scheduler/api/core/v1alpha1/crds"]
 _IMAGES = ["grove-operator", "grove-initc", "grove-install-crds"]
 _NOT_COMPILED = ["/docs", "/.git", "/.github", "/operator/e2e", "/operator/charts", "bin", ".venv", "*.md", "*_test.go"]
 _BUILT_VERSION = "E2E_TESTS"
-
-
-def _worker_labels(index: int) -> dict[str, str]:
-    """The levels do not nest, but the suite counts on these divisors."""
-    sizes = {"zone": 28, "block": 20, "rack": 7}
-    return {_ROLE: "agent"} | {f"kubernetes.io/{level}": f"{level}-{index // size}" for level, size in sizes.items()}
 
 
 def _reference(source: Source, name: str) -> str:
@@ -107,7 +100,12 @@ WORKLOAD = Workload(
     landmark="operator/charts",
     # Most of the suite's pods ask for 80Mi, and its gang tests rely on exactly one fitting a node.
     workers=Workers(
-        _worker_labels, [{"key": _ROLE, "value": "agent", "effect": "NoSchedule"}], fake_cpu=4, memory_mib=150
+        {_ROLE: "agent"},
+        # The levels do not nest, but the suite counts on these sizes.
+        {"kubernetes.io/zone": 28, "kubernetes.io/block": 20, "kubernetes.io/rack": 7},
+        [{"key": _ROLE, "value": "agent", "effect": "NoSchedule"}],
+        fake_cpu=4,
+        memory_mib=150,
     ),
     capabilities=_capabilities,
 )

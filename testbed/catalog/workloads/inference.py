@@ -38,7 +38,7 @@ def parts(site: Site) -> list[Part]:
     routing, builds = project.routing(site, source)
     install.start_promptly(site, routing)
     items = [objects.namespace(NAMESPACE), *project.crds(site, source), *routing, *model_server.fitted(site, source)]
-    inference = install.manifests("inference", items, site.earlier, builds)
+    inference = install.manifests(site, "inference", items, site.earlier, builds)
     inference.secrets = [SecretFromVariable(name, NAMESPACE, "hf-token", "token") for name in site.settings.credentials]
     return [inference, Part("proof", ["inference"], ready=[_proof(site)])]
 

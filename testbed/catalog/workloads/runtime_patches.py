@@ -4,6 +4,8 @@ from testbed.catalog.contracts import Scheduler, Site
 from testbed.core import objects
 from testbed.core.data import Data, dig, merged
 
+NATIVE_GATE = "TrainJobWorkloadAwareScheduling"
+
 
 def _jobs(runtime: Data) -> list[Data]:
     return list(dig(runtime, "spec.template.spec.replicatedJobs", []))
@@ -47,10 +49,25 @@ def schedule_as_gang(runtime: Data, scheduler: Scheduler) -> None:
         runtime["spec"]["podGroupPolicy"] = scheduler.pod_group_policy
 
 
+def schedule_natively(runtime: Data) -> None:
+    """The controller then makes a PodGroup as large as the job. `dependsOn` goes, as for any gang."""
+    for job in _jobs(runtime):
+        job.pop("dependsOn", None)
+    runtime["spec"]["scheduling"] = {"schedulingPolicy": {"gang": {}}}
+
+
+def knows_native_gangs(site: Site) -> bool:
+    return NATIVE_GATE in site.reader.text(site.source().folder / "pkg/features/features.go")
+
+
+def _makes_gangs(site: Site) -> bool:
+    return knows_native_gangs(site) if site.settings.scheduler == "native" else site.settings.scheduler != "default"
+
+
 def is_left_to_default(site: Site, runtime: Data) -> bool:
     """A job that needs another's finished work can never run beside it."""
     waits = [dependency["status"] for job in _jobs(runtime) for dependency in job.get("dependsOn", [])]
-    return site.settings.scheduler != "default" and "Complete" in waits
+    return "Complete" in waits and _makes_gangs(site)
 
 
 def apply(site: Site, runtime: Data) -> None:
@@ -58,5 +75,5 @@ def apply(site: Site, runtime: Data) -> None:
         use_nvidia_runtime(runtime)
     if site.settings.hardware != "cpu":
         share_memory(runtime)
-    if site.settings.scheduler != "default" and not is_left_to_default(site, runtime):
-        schedule_as_gang(runtime, site.scheduler)
+    if _makes_gangs(site) and not is_left_to_default(site, runtime):
+        schedule_natively(runtime) if site.settings.scheduler == "native" else schedule_as_gang(runtime, site.scheduler)

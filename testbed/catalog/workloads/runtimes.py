@@ -83,7 +83,7 @@ def parts(site: Site) -> list[Part]:
     if theirs and (site.settings.hardware, site.settings.scheduler) != ("cpu", "default"):
         site.notes.append("The chart's own runtimes cannot be patched, so they get no runtime class and no scheduler.")
     builds = builds_for(source, wanted)
-    install.use_builds(wanted, builds)
+    install.use_builds(site, wanted, builds)
     planned = {build.name for part in site.planned for build in part.builds}
     # Published runtime images are gigabytes each, so nodes pull them on first use. JAX's would outlast a test's limit.
     published = install.published_images(wanted)

@@ -1,9 +1,8 @@
 """Kubeflow Trainer's control plane, with JobSet."""
 
 from testbed.catalog import install, proof
-from testbed.catalog.cluster import NODES, SYSTEM
 from testbed.catalog.contracts import Site, Source, Workload
-from testbed.catalog.model import Part
+from testbed.catalog.model import NODES, SYSTEM, Part
 from testbed.catalog.workloads import runtime_patches, runtimes
 from testbed.core import objects
 from testbed.core.data import Data, dig, walk
@@ -29,11 +28,13 @@ _RUNTIME_VALUES = {
 }
 
 
-def _has_status_gate(site: Site, source: Source) -> bool:
+def _gates(site: Site, source: Source) -> list[str]:
     """An unknown gate stops the controller. A mirror may hold no Go code, so the CRD is asked too."""
     crd = "manifests/base/crds/trainer.kubeflow.org_trainjobs.yaml"
     features = site.reader.text(source.folder / "pkg/features/features.go")
-    return "TrainJobStatus" in features if features else "trainerStatus" in site.reader.text(source.folder / crd)
+    has_status = "TrainJobStatus" in features if features else "trainerStatus" in site.reader.text(source.folder / crd)
+    is_native = site.settings.scheduler == "native" and runtime_patches.knows_native_gangs(site)
+    return [*["TrainJobStatus"] * has_status, *[runtime_patches.NATIVE_GATE] * is_native]
 
 
 def _by_kustomize(site: Site, source: Source, builds: list[Build], after: list[str]) -> Part:
@@ -42,19 +43,19 @@ def _by_kustomize(site: Site, source: Source, builds: list[Build], after: list[s
         repository, tag = split_image(container["image"])
         if repository.endswith("/k8s-staging-images/jobset/jobset"):  # v2.1.0 and v2.2.0; staging images expire
             container["image"] = f"registry.k8s.io/jobset/jobset:{tag}"
-        if repository.endswith(CONTROLLER) and _has_status_gate(site, source):
-            container.setdefault("args", []).append("--feature-gates=TrainJobStatus=true")
+        if repository.endswith(CONTROLLER) and (gates := _gates(site, source)):
+            container.setdefault("args", []).append("--feature-gates=" + ",".join(f"{one}=true" for one in gates))
     install.start_promptly(site, items)
     for deployment in objects.of_kind(items, "Deployment") if site.settings.is_tuned else []:
         # The status server never reports that it has stopped, so an old controller would stay leader for 30 s.
         deployment["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 1
         # The old one stops while the new one starts.
         deployment["spec"]["strategy"] = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}}
-    return install.manifests("trainer", items, after, builds)
+    return install.manifests(site, "trainer", items, after, builds)
 
 
 def _by_helm(site: Site, source: Source, builds: list[Build], after: list[str]) -> Part:
-    gates = {"config": {"featureGates": {"TrainJobStatus": True}}} if _has_status_gate(site, source) else {}
+    gates = {"config": {"featureGates": dict.fromkeys(names, True)}} if (names := _gates(site, source)) else {}
     # The chart's runtimes come from a hook that no value can patch, so ours are applied unless the stack wants those.
     asked = walk(site.values("trainer").get("runtimes"))
     as_upstream = any(dig(section, switch) for section in asked for switch in ("defaultEnabled", "enabled"))
@@ -91,6 +92,11 @@ def _proof(site: Site) -> list[Data]:
 def parts(site: Site) -> list[Part]:
     source = site.source()
     builds = [] if source.published else [runtimes.build(source, CONTROLLER, f"cmd/{CONTROLLER}", _NOT_COMPILED)]
+    if site.settings.scheduler == "native" and not runtime_patches.knows_native_gangs(site):
+        site.notes.append(
+            "This revision of Trainer makes no PodGroup for Kubernetes' scheduler: TrainJobs are not gangs."
+        )
+        site.lacking.update(site.scheduler.capabilities)
     # The controller looks for PodGroup CRDs once, when it starts.
     after: list[str] = [site.settings.scheduler] if site.scheduler.pod_group_policy else []
     trainer = (_by_helm if site.settings.install == "helm" else _by_kustomize)(site, source, builds, after)

@@ -58,7 +58,7 @@ def adapt(parts: list[Part], planner: Planner) -> None:
         raise Refusal(
             f"The image {builds[0].name} has to reach the nodes. Set `pushTo` to a registry that they can pull from."
         )
-    for part in parts:
+    for part in [*parts, *(one.upgrade for one in parts if one.upgrade)]:
         part.images, part.optional_images, part.on_demand = [], [], []
         if part.chart:  # a value may give it a build's tag, but none gives it the new name
             named = {split_image(build.reference)[0]: build.reference for build in builds}

@@ -21,6 +21,7 @@ from testbed.steps.load import Load
 from testbed.steps.prune import Prune
 from testbed.steps.push import Push
 from testbed.steps.task import Task
+from testbed.steps.upgrade import Stage, Upgrade
 
 # Pulumi rewrites its whole state for each resource, so its time grows with the square of their number.
 _MOST_RESOURCES = 60
@@ -44,7 +45,7 @@ def described(parts: list[Part]) -> Data:
     for part in parts:
         resources = set(map(objects.key, _as_resources(_declared(part))))
         for item in [*part.objects, *(part.chart.rendered if part.chart else [])]:
-            if objects.key(item) not in resources and not objects.is_a(item, "", "Node", "Namespace"):
+            if objects.key(item) not in resources and item["kind"] not in ("Node", "Namespace", "ResourceSlice"):
                 # Pulumi compares JSON in a text field by field, and takes one text far quicker than a structure.
                 body = objects.body(item)
                 shown["objects"][objects.title(item)] = (
@@ -102,6 +103,7 @@ def _as_resources(items: list[Data]) -> list[Data]:
     fitting = [
         one for one in items if not (objects.is_crd(one) or objects.is_a(one, "", "Namespace", "Node", "Secret"))
     ]
+    fitting = [one for one in fitting if one["kind"] != "ResourceSlice"]  # a fake node's, like the node itself
     fitting = [one for one in fitting if not objects.may_vanish(one)]  # the provider would make it again, unmarked
     classes = [[one for one in fitting if objects.is_custom(one) == is_custom] for is_custom in (False, True)]
     return [item for alike in classes if len(alike) <= _MOST_RESOURCES for item in alike]
@@ -188,5 +190,12 @@ def register(registrar: Registrar, part: Part, options: ResourceOptions, own_hol
     if tasks:
         inside = registrar.inside(options, last)
         last = [registrar.step(f"{part.name}: wait", tasks, inside, part.name, registrar.revisions[part.name])]
+    if new := part.upgrade:
+        upgrade = Upgrade([objects.body(item) for item in new.objects], _chart(new)[0])
+        stage = Stage([task.encoded() for task in [*([upgrade] if new.objects else []), *new.ready]])
+        last = [
+            *last,
+            registrar.step(f"{part.name}: stage the upgrade", [stage], registrar.inside(options, loads), part.name),
+        ]
     registrar.last[part.name] = last
     return last

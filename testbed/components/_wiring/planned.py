@@ -4,6 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+import pulumi
+
 from testbed.catalog.planner import Planner
 from testbed.components._wiring import guest, naming
 from testbed.components._wiring.transforms import Transformed
@@ -29,7 +31,10 @@ class Planned:
         namespace = guest.lent_namespace(environment, settings) if settings.cluster == "existing" else ""
 
         def planner(chosen: Settings) -> Planner:
-            return Planner(chosen, Reader(Mirror(), chosen.kubernetes), environment_id, namespace)
+            made = Planner(chosen, Reader(Mirror(), chosen.kubernetes), environment_id, namespace)
+            made.is_upgraded = environment.phase.has_cluster and environment.record.is_upgraded
+            made.has_generated = not pulumi.runtime.is_dry_run()
+            return made
 
         return cls(given, environment, _at_live_version(environment, given, settings, planner) or planner(settings))
 

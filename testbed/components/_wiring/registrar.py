@@ -44,6 +44,8 @@ class Registrar:
         # It keeps apart the resources of several clusters. That of testbed's own program is empty.
         self.scope = scope
         self.is_preview = pulumi.runtime.is_dry_run()
+        # The digest of each generator's inputs.
+        self.generated: dict[str, str] = {}
         self._recorded = self.environment.record.identity
         # For each step, whether Pulumi has run it as it is now ordered. With `--target` it skips some.
         self._are_done: list[Output[bool]] = []
@@ -72,7 +74,7 @@ class Registrar:
 
     @property
     def identity(self) -> dict[str, str]:
-        return {"scheduler": "default"} | self.planner.identity
+        return {"scheduler": "default", "release to upgrade from": ""} | self.planner.identity
 
     @cached_property
     def format_1_releases(self) -> list[str]:
@@ -102,8 +104,9 @@ class Registrar:
                 guest.admit(parts, self.cluster, self.planner.environment_id)
 
     def tell_notes(self) -> None:
-        while self.planner.notes:
-            pulumi.warn(NOTE + self.planner.notes.pop(0))
+        for text in dict.fromkeys(self.planner.notes):
+            pulumi.warn(NOTE + text)
+        self.planner.notes.clear()
 
     def aliases(self, part: str, kind: str, name: str) -> ResourceOptions:
         return ResourceOptions(aliases=[] if self.scope else [format_1.alias(part, kind, name)])
@@ -238,7 +241,9 @@ class Registrar:
             if all(are_done):
                 self.cluster.renew(self.planner.settings.ttl)
                 with self.environment.changing() as record:
-                    record.identity = self.identity
+                    record.identity, record.generated = self.identity, self.generated
+                    record.upgrades = [part.name for part in self.planner.parts if part.upgrade]
+                    record.ready_timeout = self.planner.settings.ready_timeout
                 last_up.note_success(self.cluster, self._watched_images())
             return result
 

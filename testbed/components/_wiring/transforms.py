@@ -64,7 +64,8 @@ class Transforms:
 
     def reach(self, parts: list[Part], scope: str, component: pulumi.Resource, notes: list[str]) -> None:
         for part in parts if self._older or self._newer or self._ignored else []:
-            self._reach(part, scope, component, notes)
+            for one in filter(None, [part, part.upgrade]):
+                self._reach(one, scope, component, notes)
 
     def _reach(self, part: Part, scope: str, component: pulumi.Resource, notes: list[str]) -> None:
         charted = list(part.chart.rendered) if part.chart else []

@@ -17,6 +17,7 @@ class WorkloadArgs(TypedDict, total=False):
     cluster: Cluster
     scheduler: Scheduler
     source: str
+    upgrade_from: str
     images: list[dict[str, str]]
     values: dict[str, dict[str, Any]]
 

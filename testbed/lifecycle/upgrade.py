@@ -1,0 +1,75 @@
+"""Moves an environment from `upgradeFrom` to its own source."""
+
+import os
+from contextlib import nullcontext
+
+from testbed import clusters
+from testbed.clients import processes, tools
+from testbed.clusters.interface import Say
+from testbed.core import objects, pods, secrets
+from testbed.core.data import Data, dig
+from testbed.core.errors import Failure, Refusal
+from testbed.lifecycle import last_up
+from testbed.objects import inventory
+from testbed.objects.session import Session
+from testbed.state import files, locks
+from testbed.state.environment import Environment
+from testbed.state.records import FailedStep, Phase
+from testbed.steps.context import Step
+from testbed.steps.task import Task
+
+
+def _running(session: Session) -> dict[str, set[tuple[str, int]]]:
+    """By workload, each pod that is not on its way out, with its restarts."""
+    places = {
+        *inventory.namespaces(inventory.of_all(session.environment)),
+        session.environment.record.outputs.get("namespace", session.namespace),
+    }
+    found: dict[str, set[tuple[str, int]]] = {}
+    for pod in (
+        pod for place in (places if session.is_shared else [""]) for pod in session.kube.all("v1", "Pod", place)
+    ):
+        if not (dig(pod, "metadata.deletionTimestamp") or dig(pod, "status.phase") in ("Succeeded", "Failed")):
+            owner = objects.title(session.kube.lineage(pod)[0])
+            found.setdefault(owner, set()).add((pod["metadata"]["uid"], pods.restart_count(pod)))
+    return found
+
+
+def _staged(environment: Environment) -> dict[str, list[Data]]:
+    record, name = environment.record, environment.stack
+    if record.is_upgraded:
+        raise Refusal(f"{name} has been upgraded. `testbed reset` makes it anew at its `upgradeFrom`.")
+    if environment.phase is not Phase.READY:
+        raise Refusal(f"{name} is not ready. Run `testbed up` first.")
+    if not record.upgrades:
+        raise Refusal(f"{name} has no `upgradeFrom`. Give its workload or an add-on one, and run `testbed up`.")
+    return {part: files.read(environment.folder / f"upgrade-{part}.json", list[Data]) or [] for part in record.upgrades}
+
+
+def upgrade(environment: Environment, say: Say, is_lent: bool = False) -> list[str]:
+    """Returns the workloads whose pods were replaced or restarted. A run that lends it holds its lock."""
+    is_inside_run = os.environ.get(processes.MARK) == environment.cluster or is_lent
+    with nullcontext() if is_inside_run else locks.held(environment, "upgrade"):
+        staged, cluster = _staged(environment), clusters.of(environment)
+        tools.extend_path()
+        before = _running(cluster.session())
+        with environment.changing() as record:
+            record.is_upgraded = True
+        for part, tasks in staged.items():
+            say(f"upgrading {part}")
+            secrets.learn(secrets.held_by(item for task in tasks for item in dig(task, "objects", [])))
+            step = Step(cluster, record.generation, record.ready_timeout, part)
+            try:
+                for task in tasks:
+                    Task.decoded(task).run(step)
+            except Failure as error:
+                message = secrets.redacted(str(error))
+                with environment.changing() as record:
+                    record.failure, record.last_up.surroundings = FailedStep(f"{part}: upgrade", message), None
+                environment.enter(Phase.INSTALLING)
+                raise Failure(f"The upgrade of {part} failed. {message}") from None
+            finally:
+                step.pid_file.unlink(missing_ok=True)
+        last_up.settle(cluster)
+        after = _running(cluster.session())
+    return sorted(name for name, was in before.items() if name in after and not was <= after[name])
