@@ -20,6 +20,14 @@ inputs:
   stacks:
     description: A folder of your own stack files.
     default: ""
+  build:
+    description: >-
+      With `true`, build the stack's images and upload them for later jobs. With the output of `testbed matrix`, build
+      those of all its rows.
+    default: ""
+  builds:
+    description: The name of the artifact that holds the images. A job that runs a command takes them from it.
+    default: ""
   working-directory:
     description: Where the command runs, and where `source` and `stacks` start from.
     default: .
@@ -59,6 +67,68 @@ runs:
           ~/.testbed/tools
           ~/.testbed/pulumi/plugins
 
+    # Its checksum comes from GitHub's API, whose anonymous quota a shared address exhausts. No command gets this token.
+    - if: inputs.command == '' && inputs.build == ''
+      name: Install kwokctl, for `testbed check`
+      shell: bash
+      env:
+        GITHUB_TOKEN: ${{ github.token }}
+      run: |
+        "$RUNNER_TEMP/testbed/venv/bin/python" -c 'from testbed.sources import releases; releases.ensure("kwokctl")'
+
+    # Every run may read the layers that the default branch has kept. No pull request writes any.
+    - if: inputs.build != ''
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        key: testbed-layers-${{ runner.arch }}-${{ inputs.builds }}-${{ github.run_id }}
+        restore-keys: testbed-layers-${{ runner.arch }}-${{ inputs.builds }}-
+        path: ${{ runner.temp }}/testbed-layers
+
+    - id: build
+      if: inputs.build != ''
+      name: Build the images
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        NAME: ${{ steps.install.outputs.name }}
+        BUILD: ${{ inputs.build }}
+        STACK: ${{ inputs.stack }}
+        SOURCE: ${{ inputs.source }}
+        SET: ${{ inputs.set }}
+        STACKS: ${{ inputs.stacks }}
+      run: |
+        flags=("--output=$RUNNER_TEMP/testbed-builds" "--cache=$RUNNER_TEMP/testbed-layers" "--source=$SOURCE")
+        while read -r line; do
+          [[ -z ${line//[[:space:]]/} ]] || flags+=("--set=$line")
+        done <<<"$SET"
+        if [[ $BUILD == true ]]; then flags+=(-- "$STACK"); else flags+=("--matrix=$BUILD"); fi
+        # Docker's own builder cannot export its layers on the classic image store.
+        docker buildx create --name "$NAME"
+        trap 'docker buildx rm "$NAME"' EXIT
+        BUILDX_BUILDER=$NAME testbed build ${STACKS:+"--stacks=$STACKS"} "${flags[@]}"
+        touch "$RUNNER_TEMP/testbed-builds/done" # an artifact cannot be empty
+
+    - if: inputs.build != '' && github.ref_name == github.event.repository.default_branch && contains(fromJSON('["push", "schedule", "workflow_dispatch"]'), github.event_name)
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        key: testbed-layers-${{ runner.arch }}-${{ inputs.builds }}-${{ github.run_id }}
+        path: ${{ runner.temp }}/testbed-layers
+
+    - if: inputs.build != '' && inputs.builds != ''
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7
+      with:
+        name: ${{ inputs.builds }}
+        path: ${{ runner.temp }}/testbed-builds
+        compression-level: 1
+        retention-days: 3
+        overwrite: true
+
+    - if: inputs.build == '' && inputs.builds != ''
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8
+      with:
+        name: ${{ inputs.builds }}
+        path: ${{ runner.temp }}/testbed-builds
+
     - id: run
       if: inputs.command != ''
       name: Run the command
@@ -71,6 +141,7 @@ runs:
         SOURCE: ${{ inputs.source }}
         SET: ${{ inputs.set }}
         NEEDS: ${{ inputs.needs }}
+        TESTBED_BUILDS: ${{ (inputs.build != '' || inputs.builds != '') && format('{0}/testbed-builds', runner.temp) || '' }}
         STACKS: ${{ inputs.stacks }}
       run: |
         flags=("--name=$NAME" "--diagnostics=$RUNNER_TEMP/$NAME" "--source=$SOURCE" ${STACKS:+"--stacks=$STACKS"})

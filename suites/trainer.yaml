@@ -1,8 +1,8 @@
 # yaml-language-server: $schema=../schemas/suites.json
 # Kubeflow Trainer's suites. The commands run in a Trainer checkout.
 stacks: [cpu-*, gpu-*]
-schedulers: [default, kai, volcano]
-kubernetes: &versions [1.35.0, 1.34.0, 1.33.1, 1.32.3]
+schedulers: [default, kai, volcano, native]
+kubernetes: &versions [1.37.0, 1.35.0, 1.34.0, 1.33.1, 1.32.3]
 runners:
   cpu: [ubuntu-latest, {label: cncf-ubuntu-16-64-x86, cpus: 16, memory: 62Gi}]
   gpu: gpu # Trainer's own is oracle-vm-gpu-a10-2
@@ -11,6 +11,8 @@ ignore: [/docs/, /proposals/, "*.md", /LICENSE]
 stackPaths:
   "*-kai": [/testbed/catalog/schedulers/kai.py]
   "*-volcano": [/testbed/catalog/schedulers/volcano.py, /pkg/runtime/framework/plugins/volcano/]
+  "*-native": [/testbed/catalog/schedulers/native.py]
+  "*-dra": [/testbed/catalog/hardware/dra.py]
   "gpu-*": [/testbed/catalog/hardware/gpu_operator.py, /testbed/clients/gpus.py]
 
 suites:
@@ -33,7 +35,7 @@ suites:
   - name: e2e on stock Kubernetes
     nightly: true
     stacks: cpu-default
-    kubernetes: [1.35.0]
+    kubernetes: [1.37.0]
     set: {runtimes: torch-distributed, stock: true}
     command: *torch
 

@@ -44,8 +44,6 @@ jobs:
           done
       - id: check
         name: Validate every object
-        env:
-          GITHUB_TOKEN: ${{ github.token }} # kwokctl's checksum comes from GitHub's API
         run: testbed check
       - id: matrix
         name: Choose the suites

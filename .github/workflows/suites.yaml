@@ -11,7 +11,34 @@ on:
 permissions: {}
 
 jobs:
+  # Once for all rows. Where a row needs a runner of your own, so do its images.
+  build:
+    runs-on: ${{ vars.TESTBED_RUNNER || 'ubuntu-latest' }}
+    environment: >-
+      ${{ vars.TESTBED_RUNNER != '' && github.event_name == 'pull_request'
+      && github.event.pull_request.head.repo.full_name != github.repository && 'fork-approval' || '' }}
+    timeout-minutes: 120
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          repository: kubeflow/trainer
+          ref: v2.3.0
+          path: project
+          persist-credentials: false
+      - uses: ./
+        with:
+          working-directory: project
+          source: .
+          build: ${{ inputs.matrix }}
+          builds: builds
+
   suite:
+    needs: build
     name: ${{ matrix.name }}
     strategy:
       fail-fast: false
@@ -28,7 +55,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      # The project under test. In a copy that is your own checkout, so drop this step and `project` below.
+      # The project under test. In a copy that is your own checkout, so drop this step and `project`, in both jobs.
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           repository: kubeflow/trainer
@@ -66,6 +93,7 @@ jobs:
         with:
           working-directory: project
           source: .
+          builds: builds
           stack: ${{ matrix.stack }}
           set: ${{ matrix.set }}
           needs: ${{ matrix.needs }}

@@ -6,7 +6,10 @@ A scheduler or a workload is the module of its name. Listing that name in the se
 from importlib import import_module
 from typing import get_args
 
-from testbed.catalog.contracts import Scheduler, Workload
+from packaging.version import Version
+
+from testbed.catalog.contracts import Features, Scheduler, Workload
+from testbed.catalog.hardware import dra
 from testbed.config.settings import Settings
 
 SCHEDULERS: list[str] = list(get_args(Settings.model_fields["scheduler"].annotation))
@@ -23,6 +26,12 @@ def scheduler(settings: Settings) -> Scheduler:
 def workload(name: str) -> Workload:
     found: Workload = import_module(f"{__name__}.workloads.{name}").WORKLOAD
     return found
+
+
+def features(settings: Settings, kubernetes: Version) -> dict[str, Features]:
+    """What they need of Kubernetes itself, by the setting that asks for it."""
+    wanted = {f"scheduler {settings.scheduler}": scheduler(settings).features}
+    return wanted | ({"gpuApi dra": dra.features(kubernetes)} if settings.gpu_api == "dra" else {})
 
 
 def capabilities(settings: Settings) -> list[str]:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from testbed import catalog
 from testbed.catalog import k3d, kind, kind_file
 from testbed.catalog.contracts import Features, Site
-from testbed.catalog.hardware import dra
 from testbed.catalog.model import Shape
 from testbed.config import pins
 from testbed.core.data import Data, digest
@@ -27,8 +27,7 @@ def _identity(site: Site, common: Data, theirs: Data, folder: str) -> str:
 
 
 def _features(site: Site, kubernetes: Version) -> Features:
-    settings, wanted = site.settings, {f"scheduler {site.settings.scheduler}": site.scheduler.features}
-    wanted |= {"gpuApi dra": dra.features(kubernetes)} if settings.gpu_api == "dra" else {}
+    wanted = catalog.features(site.settings, kubernetes)
     for name, one in wanted.items():
         if kubernetes < one.since:
             raise TooOld(

@@ -8,12 +8,13 @@ from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import Path
 
+from packaging.version import Version
 from pathspec import GitIgnoreSpec
 
 from testbed import catalog
 from testbed.ci.runners import Runner
 from testbed.ci.suites import Suite, Suites
-from testbed.config import stacks
+from testbed.config import pins, stacks
 from testbed.config.settings import Settings
 from testbed.config.stacks import Stack
 from testbed.core.data import Data, digest
@@ -60,7 +61,7 @@ class _Job:
 
     @property
     def scheduler_version(self) -> str:
-        return "" if self.settings.scheduler == "default" else self.settings.version(self.settings.scheduler)
+        return self.settings.version(self.settings.scheduler) if self.settings.scheduler in pins.VERSIONS else ""
 
     @property
     def name(self) -> str:
@@ -84,6 +85,11 @@ class _Job:
         }
 
 
+def _is_new_enough(settings: Settings) -> bool:
+    version = Version(settings.kubernetes)
+    return all(version >= one.since for one in catalog.features(settings, version).values())
+
+
 def _jobs(file: Suites, suite: Suite, names: list[str], folder: Path | None, nightly: bool) -> Iterator[_Job]:
     own = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in suite.set.items()]
     schedulers = file.schedulers[:1] if suite.tier == "agnostic" else file.schedulers
@@ -93,7 +99,11 @@ def _jobs(file: Suites, suite: Suite, names: list[str], folder: Path | None, nig
             continue
         versions = [[f"versions.{scheduler}={version}"] for version in file.versions.get(scheduler, [])] or [[]]
         takes_all = nightly or (suite.kubernetes and scheduler == file.schedulers[0])
-        releases = (suite.kubernetes or file.kubernetes)[: None if takes_all else 1]
+        listed = suite.kubernetes or file.kubernetes
+        fitting = [
+            one for one in listed if _is_new_enough(Stack.fresh(stack, [f"kubernetes={one}", *own], folder).settings)
+        ]
+        releases = fitting[: None if takes_all else 1]
         for kubernetes, version in product(releases, versions[: None if nightly else 1]):
             assignments = [f"kubernetes={kubernetes}", *version, *own]
             settings = Stack.fresh(stack, assignments, folder).settings

@@ -33,7 +33,11 @@ JOBS = {
         "check --source .",
         "matrix trainer --changed origin/main",
     ],
-    "Look after the machine": ["sweep --dry-run", "mirror offline cpu-kai"],
+    "Look after the machine, and CI": [
+        "build cpu-kai --source . --output builds",
+        "sweep --dry-run",
+        "mirror offline cpu-kai",
+    ],
 }
 
 

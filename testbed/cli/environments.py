@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from testbed.cli import options
-from testbed.cli.options import Folder, Name, NamedStack, OptionalStack, Replace, Set, Source, Stack, say
+from testbed.cli.options import Builds, Folder, Name, NamedStack, OptionalStack, Replace, Set, Source, Stack, say
 from testbed.core.errors import Failure, Refusal
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ def up(
     source: Source = None,
     folder: Folder = None,
     replace: Replace = False,
+    builds: Builds = None,
     timeline: Annotated[
         bool, typer.Option("--timeline", help="Show the steps in time, and the critical path.")
     ] = False,
@@ -170,6 +171,7 @@ def run(
         bool, typer.Option("--reuse", help="Reset the environment first, and keep it until its ttl.")
     ] = False,
     replace: Replace = False,
+    builds: Builds = None,
     needs: Annotated[
         list[str] | None,
         typer.Option(

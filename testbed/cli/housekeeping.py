@@ -1,4 +1,4 @@
-"""ls, sweep, doctor, diagnose and mirror."""
+"""ls, sweep, doctor, diagnose, mirror and build."""
 
 import json
 import time
@@ -10,7 +10,7 @@ import typer
 
 from testbed.cli import options
 from testbed.cli.options import Folder, Json, OptionalStack, Set, Source, Stack, Stacks, say, table
-from testbed.core.errors import Failure
+from testbed.core.errors import Failure, Refusal
 
 if TYPE_CHECKING:
     from testbed.lifecycle.sweep import Entry
@@ -145,3 +145,34 @@ def mirror(
 
     gather(select(stacks or [], options.assignments(set_, source), folder), bool(stacks), directory, with_tools, say)
     say(f"Use it with: export TESTBED_MIRROR={shlex.quote(str(directory.resolve()))}")
+
+
+@verbs.command()
+def build(
+    stacks: Stacks = None,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to fill.")] = Path(
+        "testbed-builds"
+    ),
+    rows: Annotated[
+        str | None, typer.Option("--matrix", metavar="JSON", help="Build for the rows of `testbed matrix`.")
+    ] = None,
+    layers: Annotated[
+        Path | None, typer.Option("--cache", metavar="DIR", help="Keep BuildKit's layers here between runs.")
+    ] = None,
+    set_: Set = None,
+    source: Source = None,
+    folder: Folder = None,
+) -> None:
+    """Build the stacks' images into a folder, with no cluster, for `up --builds` and `run --builds`."""
+    from testbed.config.stacks import Stack
+    from testbed.review.planning import select
+    from testbed.review.prebuild import prebuild
+
+    given = options.assignments(set_, source)
+    try:
+        wanted = {(row["stack"], row["set"]): None for row in json.loads(rows)["include"]} if rows else {}
+    except (ValueError, LookupError, TypeError):
+        raise Refusal("--matrix is not what `testbed matrix` prints. Give it that text.") from None
+    chosen = [Stack.fresh(name, [*own.splitlines(), *given], folder) for name, own in wanted]
+    chosen += select(stacks or [], given, folder) if stacks or not chosen else []
+    prebuild(chosen, bool(stacks or wanted), output, layers, say)

@@ -32,6 +32,12 @@ def _of_project(given: Path | None) -> Path | None:
     return given or stacks.of_project()
 
 
+def _export_builds(given: Path | None) -> None:
+    """Plain `pulumi` takes it from the same variable."""
+    if given:
+        os.environ["TESTBED_BUILDS"] = str(given.resolve())
+
+
 def _or_current(given: list[str] | None) -> list[str]:
     from testbed.state import instance
 
@@ -64,6 +70,15 @@ Folder = Annotated[
 ]
 Replace = Annotated[
     bool, typer.Option("--replace", help="Agree to lose what is yours in a cluster that has to be made anew.")
+]
+Builds = Annotated[
+    Path | None,
+    typer.Option(
+        envvar="TESTBED_BUILDS",
+        metavar="DIR",
+        callback=_export_builds,
+        help="A folder that `testbed build` has filled.",
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 

@@ -89,6 +89,10 @@ class Engine:
     def info(self, timeout: float = 60) -> Data:
         return dict(json.loads(self.run("info", "--format", "{{json .}}", timeout=timeout)))
 
+    def has_classic_store(self) -> bool:
+        """Docker's older store keeps layers unpacked only."""
+        return self.program == "docker" and "io.containerd.snapshotter" not in str(self.info().get("DriverStatus"))
+
     def memory_mib(self) -> int:
         field = "{{.Host.MemTotal}}" if self.program == "podman" else "{{.MemTotal}}"
         return int(self.run("info", "--format", field)) >> 20

@@ -30,7 +30,7 @@ from testbed.core.home import PROJECT, backend, home, own_backend
 # The salt of the empty passphrase. Every shipped stack file carries it, or Pulumi would write one.
 SALT = "v1:HIsQDQi5Vyw=:v1:65s/TYj8wQA1P8Sm:lR4cE1hzVRjWrHkT0cL+VNvGPwjpjg=="
 _CANCEL_SECONDS = 5
-_PATH_VARIABLES = [f"TESTBED_{name}" for name in ("SOURCE", "STACKS", "MIRROR", "KIND_CONFIG", "KUBECONFIG")]
+_PATH_VARIABLES = [f"TESTBED_{name}" for name in ("SOURCE", "STACKS", "MIRROR", "BUILDS", "KIND_CONFIG", "KUBECONFIG")]
 
 
 def variables() -> dict[str, str]:

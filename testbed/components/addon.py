@@ -5,9 +5,9 @@ from typing import Any, Literal, TypedDict
 
 from pulumi import Output, ResourceOptions
 
-from testbed.components._wiring import generators
 from testbed.components._wiring.arguments import Arguments, reported
 from testbed.components._wiring.installation import Installation
+from testbed.components._wiring.planned import generate
 from testbed.components.cluster import Cluster
 from testbed.config import addons, paths
 from testbed.core.errors import Refusal
@@ -54,7 +54,7 @@ class Addon(Installation):
             planner = registrar.planner
             if not (addon := next((one for one in planner.settings.addons if [one.name] == [*given.values()]), None)):
                 addon = addons.Addon.checked(given, lambda _: arguments.where)  # a Testbed gives only the name
-                registrar.generated |= generators.run(registrar.environment, [addon], planner.settings.ready_timeout)
+                registrar.generated |= generate(registrar.environment, [addon], planner.settings.ready_timeout)
             for other in set(addon.after) - set(registrar.last):
                 raise Refusal(f"{arguments.where}: `after` names {other!r}, which is no earlier add-on of its cluster.")
             super().__init__(name, registrar, registrar.planner.addon(addon), opts)

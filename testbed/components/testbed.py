@@ -8,10 +8,10 @@ import pulumi_kubernetes
 from pulumi import Output, ResourceOptions
 
 from testbed.catalog import addons
-from testbed.components._wiring import generators, naming
+from testbed.components._wiring import naming
 from testbed.components._wiring.arguments import Arguments, reported
 from testbed.components._wiring.installation import children
-from testbed.components._wiring.planned import Planned
+from testbed.components._wiring.planned import Planned, generate
 from testbed.components._wiring.transforms import Transforms
 from testbed.components._wiring.workload import Workload
 from testbed.components.addon import Addon, AddonArgs
@@ -64,7 +64,7 @@ class Testbed(pulumi.ComponentResource):
             given = arguments.layer()
             whole = Planned.of(name, given, arguments.settings(given))
             settings = whole.planner.settings
-            generated = generators.run(whole.environment, addons.in_order(settings.addons), settings.ready_timeout)
+            generated = generate(whole.environment, addons.in_order(settings.addons), settings.ready_timeout)
             plan = whole.planner.whole()
             transforms = Transforms(opts, whole.transformed)
             transforms.reach(plan.parts, naming.scope(name), self, whole.planner.notes)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 UNBUILT = "unbuilt."
+# In the task that makes a build, whose placeholder would have that task wait for its own output.
+OWN_TAG = "{id}"
 IMAGE_CONTEXT = "docker-image://"
 _PLACEHOLDER = re.compile(r"unbuilt\.([a-z0-9-]+)\.image")
 
@@ -36,6 +38,9 @@ class Build:
     # A program that takes the Dockerfile's place, and the patterns of what it reads.
     command: list[str] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)
+
+    def named(self, tag: str) -> str:
+        return self.reference.replace(placeholder(self.name), tag).replace(OWN_TAG, tag)
 
 
 def placeholder(build: str) -> str:

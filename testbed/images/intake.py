@@ -82,11 +82,6 @@ def _save(engine: Engine, store: Store, wanted: list[Image], say: Callable[[str]
             raise Failure(f"Cannot copy {', '.join(lacking)} from {engine.program} to {store.root}.\n{tail(said)}")
 
 
-def _is_classic(engine: Engine) -> bool:
-    """Docker's older store, which keeps layers unpacked only."""
-    return engine.program == "docker" and "io.containerd.snapshotter" not in str(engine.info().get("DriverStatus"))
-
-
 def _offer(inbox: Inbox, image: Image) -> str:
     """Serves the layers that the store has of an image as an image of their own."""
     store, known = inbox.view.store, inbox.view.store.layers(image)
@@ -107,7 +102,7 @@ def _push(server: ImageServer, image: Image, say: Callable[[str], None]) -> None
     engine, store = server.engine, server.store
     if (known := store.size(store.layers(image))) <= _LARGE_BYTES:
         return
-    is_classic = _is_classic(engine)
+    is_classic = engine.has_classic_store()
     if (is_classic or engine.program == "podman") and known < 0.75 * image.size:  # the other store has them compressed
         return
     say(f"copying what is new in {image.name} from the engine")

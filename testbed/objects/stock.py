@@ -41,7 +41,7 @@ def writes(item: Data) -> set[tuple[str, str]]:
 
 def is_kubernetes_own(item: Data) -> bool:
     """kind applies its network and storage plugins with kubectl."""
-    is_kinds = re.search("kindnet|local-path|^standard$", item["metadata"]["name"])
+    is_kinds = re.search("kindnet|local-path|^(standard|default)$", item["metadata"]["name"])
     return bool(is_kinds) or any(_KUBERNETES.fullmatch(manager) or manager == "kubeadm" for manager, _ in writes(item))
 
 

@@ -35,6 +35,8 @@ name: testbed
 
 on:
   pull_request:
+  push: # only the default branch keeps the builder's layers for later runs
+    branches: [main, master]
 
 permissions:
   contents: read
@@ -44,7 +46,22 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
+  # It builds once, however many jobs test the images.
+  build:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: {action}
+        with:
+          stack: "{stack}"
+          stacks: {folder}
+          build: true
+          builds: builds
   e2e:
+    needs: build
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
@@ -56,9 +73,10 @@ jobs:
         with:
           stack: "{stack}"
           stacks: {folder}
+          builds: builds
           command: kubectl get pods --all-namespaces # your tests go here
       - name: Show what the pull request changes
-        if: ${{{{ !cancelled() }}}}
+        if: ${{{{ !cancelled() && github.event_name == 'pull_request' }}}}
         env:
           BASE: ${{{{ github.event.pull_request.base.sha }}}}
         run: testbed diff {stack} --stacks {folder} --base "$BASE" --markdown >>"$GITHUB_STEP_SUMMARY"

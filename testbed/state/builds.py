@@ -12,6 +12,15 @@ def doubt(environment: Environment, build: str) -> Path:
     return environment.folder / f"build-{build}.doubt"
 
 
+def archive(environment: Environment, build: str) -> Path:
+    """It exists if the image came from a folder of builds."""
+    return environment.folder / f"build-{build}.archive"
+
+
+def archives(environment: Environment) -> list[Path]:
+    return list(environment.folder.glob("build-*.archive"))
+
+
 def changed(environment: Environment, build: str, inputs: dict[str, str]) -> list[str]:
     """The names of the inputs that differ from those of the last build."""
     before = files.read(environment.folder / f"build-{build}.json", dict[str, str]) or inputs

@@ -8,7 +8,7 @@ from testbed.core.errors import Failure, Refusal
 from testbed.core.images import node_image, qualified_image
 from testbed.core.pending import Pending
 from testbed.core.pods import Trouble
-from testbed.images import engine_images, intake, node_images, room
+from testbed.images import archives, engine_images, intake, node_images, room
 from testbed.images.engine_images import Image
 from testbed.images.node_images import Node
 from testbed.images.server import ImageServer
@@ -178,7 +178,8 @@ class Load(Task):
 
     def _obtain(self, step: Step) -> dict[str, Image]:
         """Each image, under every name that the nodes are to know it by."""
-        found = engine_images.obtain(step.engine, self.images, self.optional)
+        found = {name: one.image for name, one in archives.taken(step.environment, self.images).items()}
+        found |= engine_images.obtain(step.engine, [name for name in self.images if name not in found], self.optional)
         for name in (name for name in self.optional if name not in found):
             step.say(f"note: {name} cannot be had, so a pod that needs it will have to pull it.")
         return {
@@ -195,5 +196,6 @@ class Load(Task):
         with server.store.in_use():
             if cause := server.prepare(list(map(_host, on_demand))):
                 step.say(f"note: Images are copied whole, because {cause}.")
+                archives.give_to_engine(step.environment, step.engine, self.images)
             _deliver(step, _Streamed(step) if cause else _Served(step, server, named, on_demand), named)
         server.store.prune()

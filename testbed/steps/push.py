@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from testbed.core.errors import Failure
 from testbed.core.images import qualified_image
+from testbed.images import archives
 from testbed.steps.context import Step
 from testbed.steps.task import Task
 
@@ -16,6 +17,7 @@ class Push(Task):
     images: list[list[str]]
 
     def run(self, step: Step) -> None:
+        archives.give_to_engine(step.environment, step.engine, [local for local, _ in self.images])
         for local, remote in self.images:
             step.say(f"copying {remote}")
             step.engine.run("tag", qualified_image(local), remote)

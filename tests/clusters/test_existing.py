@@ -7,6 +7,7 @@ import shutil
 import pytest
 import yaml
 
+from testbed.core.data import merged
 from testbed.core.objects import make
 from tests.support import faults, jobs
 from tests.support.files import stack, write
@@ -37,9 +38,12 @@ def theirs(machine):
         cluster, config = Cluster(admin), yaml.safe_load((machine.cwd / "admin.kubeconfig").read_text())
         cluster.apply(make("v1", "Namespace", "visitor"), make("v1", "ConfigMap", "theirs", "visitor"))
         config["users"], config["contexts"], config["current-context"] = [], [], "nowhere"
-        for account in ("admin", "view"):
+        cluster.kubectl(
+            "create", "rolebinding", "tenant", "-n=visitor", "--clusterrole=admin", "--serviceaccount=default:tenant"
+        )
+        for account in ("admin", "view", "tenant"):
             cluster.kubectl("create", "serviceaccount", account)
-            role = "cluster-admin" if account == "admin" else account
+            role = {"admin": "cluster-admin", "tenant": "system:basic-user"}.get(account, account)
             cluster.kubectl(
                 "create",
                 "clusterrolebinding",
@@ -104,11 +108,15 @@ def test_trainer_and_a_built_chart_come_and_go_without_their_records(shell, thei
     shell.testbed("up", STACK, "--set=workload=trainer", "--set=runtimes=torch-distributed")
     cluster = shell.cluster(STACK)
     assert faults.served(cluster).startswith("Hello\nWelcome")
-    assert len(jobs.complete(cluster, jobs.train_job("hello", 2))) == 2
+    cluster.kubectl("config", "set-context", "--current", "--namespace", cluster.output("namespace"))
+    job = jobs.train_job("hello", 2)
+    cluster.apply(job)
+    cluster.kubectl("wait", "--for=condition=Complete", "trainjob/hello", "--timeout=120s")
+    assert len(cluster.pods("hello", cluster.output("namespace"))) == 2
     assert "no nodes of its own" in shell.testbed("stop", STACK, status=2).stderr
 
-    [record] = user.home.glob(f"environments/tb-{STACK}-*/existing.json")
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"uid": "another"}))
+    [record] = user.home.glob(f"environments/tb-{STACK}-*/cluster.json")
+    record.write_text(json.dumps(merged(json.loads(record.read_text()), {"location": {"uid": "another"}})))
     assert "leads to another cluster" in shell.testbed("down", STACK, status=2).stderr
     shutil.rmtree(record.parent)
     shell.pulumi("destroy", STACK)
@@ -121,6 +129,14 @@ def test_what_a_removed_chart_keeps_goes_with_the_stack(shell, theirs, user):
     shell.testbed("up", STACK, f"--set=addons={[addon]}")
     shell.testbed("up", STACK, "--set=addons=")
     assert theirs.get("configmap", "kept", "-n=visitor") and not theirs.get("secrets", "-n=visitor")
+    shell.testbed("down", STACK)
+
+
+def test_the_admin_of_one_namespace_brings_an_add_on_up_and_down(shell, theirs, user):
+    write(user.cwd, chart("small", make("v1", "ConfigMap", "mine")))
+    addon = {"name": "small", "chart": str(user.cwd / "small"), "namespace": "visitor"}
+    shell.testbed("up", STACK, "--set=context=tenant", f"--set=addons={[addon]}")
+    assert shell.cluster(STACK).output("namespace") == "visitor" and theirs.get("configmap", "mine", "-n=visitor")
     shell.testbed("down", STACK)
 
 

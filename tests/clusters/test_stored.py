@@ -1,6 +1,7 @@
 """A stack that an earlier release made can still be listed, updated and destroyed."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -24,7 +25,7 @@ def restore(shell, file):
     stored = json.loads(text)
     for stale in shell.home.glob(f"state/.pulumi/stacks/testbed/{STACK}.json*"):
         stale.unlink()
-    write(shell.home, {name: json.dumps(content) for name, content in stored["files"].items()})
+    write(shell.home, {name: one if isinstance(one, str) else json.dumps(one) for name, one in stored["files"].items()})
     shell.docker("volume", "create", *(f"--label={key}={value}" for key, value in stored["lease"].items()), cluster)
     shell.docker("create", f"--name={cluster}-control-plane", f"--label=io.x-k8s.kind.cluster={cluster}", BUSYBOX)
 
@@ -50,7 +51,11 @@ def test_an_environment_of_format_1_keeps_its_cluster_through_this_releases_up(u
 
     def identities():
         kinds = "namespaces,configmaps,deployments,services"
-        return {one["metadata"]["uid"] for one in cluster.get(kinds, "--all-namespaces")}
+        found = [one["metadata"] for one in cluster.get(kinds, "--all-namespaces")]
+        places = [one.get("namespace", one["name"]) for one in found]  # the tests' own namespace is new
+        return {
+            one["uid"] for one, at in zip(found, places, strict=True) if not re.fullmatch("testbed-[0-9a-f]{12}", at)
+        }
 
     with inventory.unchanged(shell):
         user.run(tmp_path / "old/bin/testbed", "up", STACK, "--stacks", project, "--set=values.guestbook.greeting=Hi")

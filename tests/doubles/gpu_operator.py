@@ -1,13 +1,17 @@
 import json
 import time
 
-from testbed.core.objects import GPU
+from testbed.core.objects import GPU, make
 
 
 def operate(host, name, up, gpus):
-    """Does the operator's part: it reports ready, and advertises the GPUs that it has found."""
+    """Does the operator's part: it validates the nodes, reports ready, and advertises the GPUs that it has found."""
     cluster = host.cluster(name)
     up.until(lambda: "cluster-policy" in cluster.kubectl("get", "clusterpolicies", status=None), interval=1)
+    labels = {"app": "nvidia-operator-validator"}
+    pod = {"containers": [{"name": "main", "image": "busybox:1.37", "command": ["sleep", "9999"]}]}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    cluster.apply(make("apps/v1", "DaemonSet", "nvidia-operator-validator", "gpu-operator", spec=spec))
     report(cluster, gpus)
 
 

@@ -13,9 +13,9 @@ from testbed.components._wiring.registrar import Registrar
 from testbed.core import edits, objects, secrets
 from testbed.core.data import Data, digest, merged
 from testbed.core.errors import NOTE
-from testbed.core.images import Build, placeholder
+from testbed.core.images import OWN_TAG, Build
 from testbed.state import builds
-from testbed.steps.build import OWN_TAG, BuildImage
+from testbed.steps.build import BuildImage
 from testbed.steps.install import Install, Prepare
 from testbed.steps.load import Load
 from testbed.steps.prune import Prune
@@ -63,7 +63,7 @@ def _build(registrar: Registrar, part: Part, build: Build, options: ResourceOpti
         more = f" and {len(changed) - 3} more" if changed[3:] else ""
         pulumi.warn(f"{NOTE}Building {build.name}, because of {', '.join(changed[:3])}{more}.")
     task, name = (
-        BuildImage(asdict(replace(build, reference=build.reference.replace(placeholder(build.name), OWN_TAG))), inputs),
+        BuildImage(asdict(replace(build, reference=build.named(OWN_TAG))), inputs),
         f"build {build.name}",
     )
     return registrar.step(name, [task], options, part.name, loaded=False).stdout

@@ -9,9 +9,11 @@ import pulumi
 from testbed.catalog.planner import Planner
 from testbed.components._wiring import guest, naming
 from testbed.components._wiring.transforms import Transformed
+from testbed.config.addons import Addon
 from testbed.config.settings import Settings
 from testbed.core.data import Data
-from testbed.core.errors import Refusal
+from testbed.core.errors import NOTE, Refusal
+from testbed.lifecycle import generators
 from testbed.sources.mirror import Mirror
 from testbed.sources.reader import Reader
 from testbed.state import migrations
@@ -55,3 +57,10 @@ def _at_live_version(
                 if (found := planner(chosen)).shape.identity == record.identity.get("cluster shape"):
                     return found
     return None
+
+
+def generate(environment: Environment, addons: list[Addon], timeout: int) -> dict[str, str]:
+    if pulumi.runtime.is_dry_run():
+        return {}
+    before = environment.record.generated
+    return generators.run(addons, timeout, before, environment.kubeconfig, lambda text: pulumi.warn(NOTE + text))

@@ -10,7 +10,7 @@ from testbed.clusters import ports
 from testbed.clusters.interface import Cluster
 from testbed.core import secrets
 from testbed.core.errors import Missing
-from testbed.images import engine_images, room
+from testbed.images import archives, engine_images, room
 from testbed.lifecycle import consent
 from testbed.lifecycle.last_up import Tokens
 from testbed.sources import releases
@@ -25,6 +25,7 @@ def check(engine: Engine, parts: list[Part], shape: Shape | None = None) -> None
             *(v for b in part.builds for v in b.secrets.values()),
         ]:
             secrets.require(variable)
+    archives.given()
     needed = [image for part in parts for image in [*part.images, *(one.source for one in part.builds if one.source)]]
     tools = ["helm"] if any(part.chart for part in parts) else []
     if shape:
