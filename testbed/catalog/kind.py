@@ -13,7 +13,7 @@ from packaging.version import Version
 from testbed.catalog import kind_registries
 from testbed.catalog.contracts import Features, Site
 from testbed.config.settings import Settings
-from testbed.core.blueprint import GPU_MOUNTS
+from testbed.core.blueprint import GPU_MOUNTS, MODEL_MOUNT
 from testbed.core.data import Data, dig, merged
 from testbed.core.errors import Refusal
 
@@ -139,6 +139,9 @@ def fields(site: Site, theirs: Data, notes: list[str]) -> Data:
     control_planes = sum(node["role"] == "control-plane" for node in nodes)
     _take_what_is_ours(config, settings, notes)
     notes += _ignored(config, settings)
+    for node in nodes if settings.model_folder else []:
+        mount = {"hostPath": settings.model_folder, "containerPath": MODEL_MOUNT, "readOnly": True}
+        node["extraMounts"] = [*node.get("extraMounts", []), mount]
     if combined := [*_own_patches(config, settings, control_planes), *config.get(_PATCHES, [])]:
         config[_PATCHES] = combined
     return {

@@ -20,7 +20,12 @@ def _identity(site: Site, common: Data, theirs: Data, folder: str) -> str:
     nodes = theirs.get("nodes", [])
     is_relative = any(not one["hostPath"].startswith("/") for node in nodes for one in node.get("extraMounts", []))
     first_release = {"task": "Cluster", "image": image, "workers": 0 if nodes else settings.workers, **common}
-    since = {"stock": settings.stock, "kindConfig": theirs, "folder": is_relative and folder}
+    since = {
+        "stock": settings.stock,
+        "kindConfig": theirs,
+        "folder": is_relative and folder,
+        "model": settings.model_folder,
+    }
     if any("image" in node for node in nodes) and "kubernetes" not in settings.model_fields_set:
         since["image"] = [node.get("image", image) for node in nodes]
     return digest(first_release | {key: value for key, value in since.items() if value})

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import asdict
 
 from testbed.clusters.interface import Cluster, Say
-from testbed.core import objects
+from testbed.core import labels, objects
 from testbed.core.blueprint import Blueprint
 from testbed.core.errors import Failure, Refusal
 from testbed.objects import dependents, listing
@@ -108,7 +108,11 @@ class Existing(Cluster):
         """What was made anywhere but in the environment's own namespace may be anyone's."""
         session.say(f"note: In an existing cluster, what was made outside the namespace {session.namespace} stays.")
         inside = listing.of_namespace(session.kube, session.namespace).items
-        extras = [one for one in inside if not dependents.is_kept_by_kubernetes(one)]
+        extras = [
+            one
+            for one in inside
+            if not (dependents.is_kept_by_kubernetes(one) or labels.carries(one, session.ownership.id))
+        ]
         delete(session, extras, lambda _: True, at_once=True)
         return len(extras)
 

@@ -73,4 +73,6 @@ def of_settings(layer: Data, base: Path) -> Data:
         place = base / os.path.expanduser(source)  # noqa: PTH111
         if source and (source.startswith((".", "/", "~")) or os.path.isdir(place)):  # noqa: PTH112
             found[key] = str(place.resolve())
+    if (model := str(layer.get("model", "")).strip()).startswith((".", "/", "~")):
+        found["model"] = os.path.normpath(str(_absolute(model, base)))
     return layer | found

@@ -91,7 +91,7 @@ class Settings(Schema):
     model_server: Literal["simulator", "vllm"] = "simulator"
     """The inference workload's model server."""
     model: str = ""
-    """The model to serve. The default fits the hardware."""
+    """The model to serve: its name, or its folder on this machine. The default fits the hardware."""
     prepare_only: bool = False
     """Give Grove's or the inference suite its cluster, images and variables, and let it install the rest."""
     registry: bool = False
@@ -199,6 +199,10 @@ class Settings(Schema):
             "model and modelServer need workload inference": (
                 (self.model or self.model_server == "vllm") and not inference
             ),
+            "a model's folder needs modelServer vllm and cluster kind": (
+                self.model_folder and (self.model_server, self.cluster) != ("vllm", "kind")
+            ),
+            f"model {self.model} is no folder": self.model_folder and not Path(self.model).is_dir(),
             "modelServer vllm needs hardware cpu or gpu": self.model_server == "vllm" and self.hardware == "sim",
             "prepareOnly needs workload grove or inference": self.prepare_only and self.workload in ("trainer", "none"),
             "registryPort needs registry true": self.registry_port and not self.registry,
@@ -225,6 +229,12 @@ class Settings(Schema):
         return Path(self.source) if Path(self.source).is_absolute() else None
 
     @property
+    def model_folder(self) -> str:
+        """What nodes mount of a model on this machine. In Hugging Face's cache, a snapshot links to files beside it."""
+        path = Path(self.model)
+        return str(path.parents[1] if path.parent.name == "snapshots" else path) if path.is_absolute() else ""
+
+    @property
     def required_engine(self) -> str | None:
         """None leaves the choice to what the machine has."""
         needs_docker = self.cluster == "k3d" or (self.cluster, self.hardware) == ("kind", "gpu")
@@ -237,7 +247,7 @@ class Settings(Schema):
     @property
     def credentials(self) -> list[str]:
         """The variables that must hold one. Upstream's GPU manifest reads a token, whatever the model."""
-        return ["HF_TOKEN"] if self.model_server == "vllm" and self.hardware == "gpu" else []
+        return ["HF_TOKEN"] if (self.model_server, self.hardware) == ("vllm", "gpu") and not self.model_folder else []
 
     def version(self, name: str) -> str:
         return self.versions.get(name, pins.VERSIONS[name])

@@ -8,6 +8,8 @@ from testbed.core.data import Data
 REGISTRY_HOSTS, PROJECT_HOSTS = "/etc/containerd/certs.d", "/etc/containerd/project-certs.d"
 # A mount in this folder gives a node the GPU of that number.
 GPU_MOUNTS = "/var/run/nvidia-container-devices"
+# Where nodes and model servers have a model of this machine's.
+MODEL_MOUNT = "/testbed-model"
 
 
 @dataclass(frozen=True)

@@ -12,19 +12,17 @@ from testbed.core.errors import Failure, Refusal
 from testbed.lifecycle import last_up
 from testbed.objects import inventory
 from testbed.objects.session import Session
-from testbed.state import files, locks
+from testbed.state import locks
 from testbed.state.environment import Environment
 from testbed.state.records import FailedStep, Phase
 from testbed.steps.context import Step
 from testbed.steps.task import Task
+from testbed.steps.upgrade import staged
 
 
 def _running(session: Session) -> dict[str, set[tuple[str, int]]]:
     """By workload, each pod that is not on its way out, with its restarts."""
-    places = {
-        *inventory.namespaces(inventory.of_all(session.environment)),
-        session.environment.record.outputs.get("namespace", session.namespace),
-    }
+    places = {*inventory.namespaces(inventory.of_all(session.environment)), session.environment.record.namespace}
     found: dict[str, set[tuple[str, int]]] = {}
     for pod in (
         pod for place in (places if session.is_shared else [""]) for pod in session.kube.all("v1", "Pod", place)
@@ -43,19 +41,20 @@ def _staged(environment: Environment) -> dict[str, list[Data]]:
         raise Refusal(f"{name} is not ready. Run `testbed up` first.")
     if not record.upgrades:
         raise Refusal(f"{name} has no `upgradeFrom`. Give its workload or an add-on one, and run `testbed up`.")
-    return {part: files.read(environment.folder / f"upgrade-{part}.json", list[Data]) or [] for part in record.upgrades}
+    session = clusters.of(environment).session()
+    return {part: staged(session, record.namespace, part) for part in record.upgrades}
 
 
 def upgrade(environment: Environment, say: Say, is_lent: bool = False) -> list[str]:
     """Returns the workloads whose pods were replaced or restarted. A run that lends it holds its lock."""
     is_inside_run = os.environ.get(processes.MARK) == environment.cluster or is_lent
     with nullcontext() if is_inside_run else locks.held(environment, "upgrade"):
-        staged, cluster = _staged(environment), clusters.of(environment)
+        parts, cluster = _staged(environment), clusters.of(environment)
         tools.extend_path()
         before = _running(cluster.session())
         with environment.changing() as record:
             record.is_upgraded = True
-        for part, tasks in staged.items():
+        for part, tasks in parts.items():
             say(f"upgrading {part}")
             secrets.learn(secrets.held_by(item for task in tasks for item in dig(task, "objects", [])))
             step = Step(cluster, record.generation, record.ready_timeout, part)

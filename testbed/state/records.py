@@ -168,6 +168,8 @@ class Record(Struct):
     # The parts that it would upgrade, in order, and the limit for each of its waits.
     upgrades: list[str] = []
     ready_timeout: int = 600
+    # That of the output of this name.
+    namespace: str = ""
     faults: list[Fault] = []
     failure: FailedStep | None = None
     outputs: Data = {}

@@ -23,7 +23,8 @@ def stamp(args):
 
 
 cluster = Cluster("c", {}, pulumi.ResourceOptions(protect=os.environ.get("PROTECT") != "no"))
-parent = pulumi.ComponentResource("my:index:Parent", "p", opts=pulumi.ResourceOptions(transforms=[stamp] if os.environ.get("PARENT") else []))
+parents = pulumi.ResourceOptions(transforms=[stamp] if os.environ.get("PARENT") else [])
+parent = pulumi.ComponentResource("my:index:Parent", "p", opts=parents)
 own = pulumi.ResourceOptions(transforms=[stamp], protect=os.environ.get("PROTECT") != "no")
 Addon("app", {"cluster": cluster, "manifests": ["app.yaml"], "chart": "chart"}, own)
 Addon("other", {"cluster": cluster, "manifests": ["other.yaml"]}, pulumi.ResourceOptions(parent=parent))

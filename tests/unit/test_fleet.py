@@ -108,3 +108,13 @@ def test_real_and_fake_nodes_get_domains_of_their_own_and_gpus_alike():
     assert not any(objects.GPU in node["status"]["capacity"] for node in found(planned, "Node"))
     levels = [one["nodeLabel"] for one in found(planned, "Topology")[0]["spec"]["levels"]]
     assert levels == ["example.com/zone", "example.com/rack", "kubernetes.io/hostname"]
+
+
+@needs_upstream
+@pytest.mark.parametrize("hardware", ["cpu", "gpu"])
+def test_a_model_on_this_machine_is_mounted_with_what_its_links_lead_to(tmp_path, hardware):
+    write(tmp_path, {"snapshots/abc/config.json": "{}"})
+    planned = plan(workload="inference", hardware=hardware, modelServer="vllm", model=str(tmp_path / "snapshots/abc"))
+    assert [one["hostPath"] for one in planned.cluster.config["nodes"][0]["extraMounts"]] == [str(tmp_path)]
+    [server] = [one for one in objects.containers(found(planned, "Deployment")) if "--model" in one.get("args", [])]
+    assert server["args"][1] == "/testbed-model/snapshots/abc" and "secretKeyRef" not in str(server)

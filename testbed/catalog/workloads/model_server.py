@@ -1,10 +1,13 @@
 """The inference workload's model server, cut down from upstream's data-centre sizes to one machine."""
 
+from pathlib import Path
+
 from testbed.catalog.contracts import Site, Source
 from testbed.config import pins
 from testbed.config.settings import Settings
 from testbed.core import objects
-from testbed.core.data import Data
+from testbed.core.blueprint import MODEL_MOUNT
+from testbed.core.data import Data, dig
 
 NAMESPACE, POOL, PORT = "inf-ext-e2e", "vllm-qwen3-32b", 8000
 _MODELS = {
@@ -25,6 +28,8 @@ def _flavour(settings: Settings) -> str:
 
 
 def model(settings: Settings) -> str:
+    if settings.model_folder:
+        return str(MODEL_MOUNT / Path(settings.model).relative_to(settings.model_folder))
     return settings.model or _MODELS[_flavour(settings)]
 
 
@@ -49,6 +54,12 @@ def fitted(site: Site, source: Source) -> list[Data]:
         server["env"] = [variable for variable in server["env"] if not variable["name"].startswith(_ADAPTERS)]
         server["resources"] = _RESOURCES[flavour]
         pod.update(site.gpu_runtime)
+        if site.settings.model_folder:
+            pod.setdefault("volumes", []).append({"name": "model", "hostPath": {"path": MODEL_MOUNT}})
+            server.setdefault("volumeMounts", []).append({"name": "model", "mountPath": MODEL_MOUNT, "readOnly": True})
+            server["env"] = [
+                one for one in server["env"] if not dig(one, "valueFrom.secretKeyRef")
+            ]  # it needs no token
     return items
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import pulumi
 from pulumi import Output, Resource, ResourceOptions
 
-from testbed.catalog.model import Part
+from testbed.catalog.model import NODES, Part
 from testbed.components._wiring import format_1, guest, transforms
 from testbed.components._wiring.registrar import Registrar
 from testbed.core import edits, objects, secrets
@@ -192,10 +192,17 @@ def register(registrar: Registrar, part: Part, options: ResourceOptions, own_hol
         last = [registrar.step(f"{part.name}: wait", tasks, inside, part.name, registrar.revisions[part.name])]
     if new := part.upgrade:
         upgrade = Upgrade([objects.body(item) for item in new.objects], _chart(new)[0])
-        stage = Stage([task.encoded() for task in [*([upgrade] if new.objects else []), *new.ready]])
+        stage = Stage(
+            registrar.planner.namespace, [task.encoded() for task in [*([upgrade] if new.objects else []), *new.ready]]
+        )
         last = [
             *last,
-            registrar.step(f"{part.name}: stage the upgrade", [stage], registrar.inside(options, loads), part.name),
+            registrar.step(
+                f"{part.name}: stage the upgrade",
+                [stage],
+                registrar.inside(options, [*loads, *registrar.last[NODES]]),
+                part.name,
+            ),
         ]
     registrar.last[part.name] = last
     return last

@@ -243,7 +243,7 @@ class Registrar:
                 with self.environment.changing() as record:
                     record.identity, record.generated = self.identity, self.generated
                     record.upgrades = [part.name for part in self.planner.parts if part.upgrade]
-                    record.ready_timeout = self.planner.settings.ready_timeout
+                    record.ready_timeout, record.namespace = self.planner.settings.ready_timeout, self.planner.namespace
                 last_up.note_success(self.cluster, self._watched_images())
             return result
 
