@@ -88,7 +88,7 @@ def test_a_later_add_ons_build_reaches_a_chart_its_hooks_and_the_variables(proje
         (APP, "IfNotPresent")
     }
     assert made.built == {"example.com/app": APP}
-    assert [build.aliases for build in plan.builds] == [["example.com/app:v1"], []]
+    assert [build.aliases for build in plan.builds] == [["example.com/app", "example.com/app:v1"], []]
     assert plan.variables == {"E2E_IMAGE": APP, "PORT": "80"}
     assert "a hook always pulls example.com/app" in plan.notes[0]
 

@@ -35,7 +35,7 @@ def test_help_and_version_import_nothing_heavy(user):
 
 def test_completion_offers_stacks(user):
     shell = user.having(_TESTBED_COMPLETE="complete_bash", COMP_WORDS="testbed up sim-", COMP_CWORD=2)
-    assert shell.testbed().stdout.split() == ["sim-default", "sim-kai", "sim-volcano"]
+    assert shell.testbed().stdout.split() == ["sim-default", "sim-dra", "sim-kai", "sim-native", "sim-volcano"]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_doctor_reports_every_finding_with_its_fix_and_changes_nothing(with_dock
         ([{"name": "a", "manifests": "nameless.yaml"}], "nameless.yaml: an object has no metadata.name"),
         ([{"name": "a", "manifests": "m.yaml", "after": "b"}], "which is no add-on"),
         ([{"name": "a", "manifests": "m.yaml", "after": "a"}], "wait for each other"),
-        ([{"name": "a", "manifests": "m.yaml, m.yaml"}], "ConfigMap a/m is defined twice"),
+        ([{"name": "a", "manifests": "m.yaml, other.yaml"}], "ConfigMap a/m is defined twice"),
         ([{"name": "nodes", "manifests": "m.yaml"}], "Rename the add-on"),
         ([{"name": "a", "chart": "."}], "has no Chart.yaml"),
         ([{"name": "a", "kustomize": "."}], "has no kustomization.yaml"),

@@ -20,7 +20,7 @@ from pydantic.alias_generators import to_snake
 
 from testbed import components
 from testbed.components import Addon, Cluster, GpuOperator, Images, Runtimes, Scheduler, Testbed, Trainer
-from testbed.config import settings, stacks
+from testbed.config import pins, settings, stacks
 from testbed.core import secrets
 from testbed.core.objects import make
 from testbed.state.environment import Environment
@@ -78,8 +78,17 @@ def check_cleanup(found, scope=""):
 
 @needs_upstream
 @pytest.mark.parametrize("name", stacks.files())
-def test_each_shipped_stack_is_guarded_and_in_order(name, monkeypatch):
+def test_each_shipped_stack_is_guarded_and_in_order(name, monkeypatch, tmp_path):
     monkeypatch.setenv("HF_TOKEN", "hf_marker")
+    if name == "gpu-dra":  # the lab has no copy of NVIDIA's chart
+        mirror = write(
+            tmp_path
+            / f"mirror/registry.k8s.io/dra-driver-nvidia/charts/dra-driver-nvidia-gpu@{pins.VERSIONS['dra-driver']}",
+            {"Chart.yaml": CHART["chart/Chart.yaml"]},
+        ).parents[3]
+        for host in ("github.com", "helm.ngc.nvidia.com"):
+            (mirror / host).symlink_to(UPSTREAM / host)
+        monkeypatch.setenv("TESTBED_MIRROR", str(mirror))
     found, chosen = own_program(name), stacks.Stack.fresh(name).settings
     check_cleanup(found)
     steps = {one.name for one in found if one.is_custom and "create" in one.inputs}

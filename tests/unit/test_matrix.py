@@ -21,7 +21,13 @@ def pairs(found):
 
 
 def own(tmp_path, *suites, **more):
-    return Suites.read(write(tmp_path, {"s.yaml": {"stacks": "sim-*", "suites": list(suites), **more}}) / "s.yaml")
+    return Suites.read(
+        write(
+            tmp_path,
+            {"s.yaml": {"stacks": "sim-default, sim-kai, sim-volcano, sim-native", "suites": list(suites), **more}},
+        )
+        / "s.yaml"
+    )
 
 
 def test_each_tier_runs_where_it_should(tmp_path):
@@ -52,7 +58,7 @@ def test_trainers_rows_go_to_runners_that_fit():
 
 def test_a_suites_own_versions_all_run_on_the_primary_scheduler():
     stacks = Counter(row["stack"] for row in rows(TRAINER, None) if row["suite"] == "e2e")
-    assert stacks == {"cpu-default": 4, "cpu-kai": 1, "cpu-volcano": 1}
+    assert stacks == {"cpu-default": 5, "cpu-kai": 1, "cpu-volcano": 1, "cpu-native": 1}
 
 
 def test_one_row_is_stock_and_only_at_night():
