@@ -126,8 +126,11 @@ class Recorder(Reader):
 
     def take(self, plan: Plan) -> tuple[list[tuple[str, str]], dict[str, Data]]:
         """The key and the first text of each object that the plan installs, and each release's overridden defaults."""
-        installed = {objects.key(item) for part in plan.parts for item in part.manifest()}
-        found = [(key, text, file) for item, text, file in self._read if (key := objects.key(item)) in installed]
+        installed = {(objects.key(item), item.get(objects.ORIGIN)) for part in plan.parts for item in part.manifest()}
+        read = [(objects.key(item), item[objects.ORIGIN], text, file) for item, text, file in self._read]
+        # A chart and an overlay may each hold an object. The one that is installed is its source.
+        untraced = {key for key, _ in installed} - {key for key, origin, _, _ in read if (key, origin) in installed}
+        found = [(key, text, file) for key, origin, text, file in read if (key, origin) in installed or key in untraced]
         self._opened += [file for _, _, file in found]
         defaults, self._defaults, self._read = self._defaults, {}, []
         return [(key, text) for key, text, _ in found], defaults

@@ -14,6 +14,7 @@ from testbed.config.stacks import Stack
 from testbed.core.data import Data
 from testbed.core.errors import Refusal
 from testbed.core.home import PROJECT
+from testbed.review import unused
 from testbed.review.diff import Diff, Revision, View, compare
 from testbed.review.planning import select
 
@@ -69,7 +70,8 @@ def _revision(answer: Data) -> Revision:
         )
         return View(things, sources, given.get("error", ""))
 
-    return Revision({(one["stack"], *one["set"]): view(one) for one in answer["views"]})
+    left_out = dict(note.split(" is left out. ", 1) for note in answer.get("notes", []))
+    return Revision({(one["stack"], *one["set"]): view(one) for one in answer["views"]}, left_out=left_out)
 
 
 def between(
@@ -95,6 +97,7 @@ def between(
             "assignments": [*assignments, *source],
             "stacks": folder and str(moved(folder)),
             "variants": variants,
+            "root": str(tree),
             "changed": [str(tree / path) for path in changed],
         }
         env = shell.environ({"PYTHONPATH": str(tree)} if is_own else {})
@@ -106,7 +109,12 @@ def between(
         git.export_commit(root, fork, trees[0])
         git.export_work_tree(root, trees[1])
         answers = list(pool.map(snapshot, trees))
-    diff = compare(_revision(answers[0]), _revision(answers[1]), base, root)
+    diff = compare(_revision(answers[0]), _revision(answers[1]), base, root, has_own_suites=bool(suites))
     used = {path for answer in answers for path in answer.get("used", [])}
     diff.unreached = sorted({path for path in changed if str(root / path) not in used})
+    if all("written" in answer for answer in answers):
+        # If no stack changes, then a manifest that they read has not changed them either.
+        idle = set(diff.unreached if diff.changes else changed)
+        old, new = ({path: one for path, one in answer["written"].items() if path in idle} for answer in answers)
+        diff.unused = sorted(unused.compare(old, new), key=lambda change: change.file)
     return diff

@@ -9,6 +9,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+from testbed.catalog import builds
 from testbed.catalog.planner import Planner
 from testbed.config import stacks
 from testbed.config.stacks import Stack
@@ -16,9 +17,12 @@ from testbed.core import objects, secrets
 from testbed.core.data import Data, digest
 from testbed.core.errors import Failure
 from testbed.core.images import Build
+from testbed.review import addons, written
 from testbed.review.planning import each, select
 from testbed.review.recording import Recorder, opened_files
 from testbed.sources import build_inputs
+from testbed.steps.commands import RunCommand
+from testbed.steps.forward import Forward
 from testbed.steps.proof import Prove
 
 
@@ -29,7 +33,9 @@ def _hidden(value: object) -> str:
 class _Snapshots:
     """Stacks share nearly all their things, so each is written once and named by its number."""
 
-    def __init__(self, changed: set[Path]) -> None:
+    def __init__(self, changed: set[Path], root: Path) -> None:
+        self.secrets: set[str] = set()
+        self._root = root
         self.numbers: dict[str, int] = {}
         self.opened, self._changed = opened_files(), changed
         self._readers: dict[str, Recorder] = {}
@@ -43,36 +49,32 @@ class _Snapshots:
         read, defaults = reader.take(plan)
         items = [item for part in plan.parts for item in part.manifest()]
         sourced = [json.loads(text) for key, text in read if key.startswith("/Secret/")]
-        masker = secrets.Masker(secrets.held_by([*items, *sourced]), _hidden)
+        held = secrets.held_by([*items, *sourced]) | addons.secrets_of(stack.settings.addons)
+        self.secrets |= held
+        masker = secrets.Masker(held, _hidden)
         things: Data = {
             "Cluster": masker.data(plan.cluster.described) | {"engine": stack.settings.engine},
             "Outputs": {key: value for key, value in plan.outputs.items() if key not in ("images", "namespace")}
-            | masker.data(plan.variables),
+            | addons.variables(plan.variables, masker, _hidden),
         }
         sources: Data = {
             f"Helm release {release}": {"values": masker.data(values, are_values=True)}
             for release, values in defaults.items()
         }
-        earlier = {
-            one.name: one.upgrade_from.model_dump(by_alias=True, exclude_unset=True)
-            for one in stack.settings.addons
-            if one.upgrade_from
-        }
-        earlier |= (
-            {stack.settings.workload: {"source": stack.settings.upgrade_from}} if stack.settings.upgrade_from else {}
-        )
-        things |= {f"upgradeFrom of {name}": masker.data(one) for name, one in earlier.items()}
-        generators = {
-            one.name: [command.run for command in one.commands if command.when == "before"]
-            for one in stack.settings.addons
-        }
-        things |= {f"Generators of {name}": masker.data(words) for name, words in generators.items() if words}
+        for addon in stack.settings.addons:
+            things |= addons.described(addon, masker, _hidden, self._root)
+            if addon.commands:
+                sources[f"Commands of {addon.name}"] = {"files": self._digests(addons.command_inputs(addon))}
+        if earlier := stack.settings.upgrade_from:
+            things[f"upgradeFrom of {stack.settings.workload}"] = masker.data({"source": earlier})
         for build in plan.builds:
             image = self._image(build)
-            things[f"Image {build.name}"], sources[f"Image {build.name}"] = (
-                {},
-                image | {"args": masker.data(image["args"])},
-            )
+            settings = addons.relative({key: one for key, one in image.items() if key != "files"}, self._root)
+            tags = [
+                tag for addon in stack.settings.addons for one in builds.with_ko(addon).images for tag in one.aliases
+            ]
+            settings |= {"tags": [tag for tag in build.aliases if tag in tags]}
+            things[f"Image {build.name}"], sources[f"Image {build.name}"] = {}, image | masker.data(settings)
         for part in plan.parts:
             if part.chart:
                 things[f"Helm release {part.chart.release}"] = {
@@ -82,7 +84,9 @@ class _Snapshots:
                         one["metadata"]["name"] for one in filter(part.chart.is_in_crds, part.chart.rendered)
                     ),
                 }
-            if steps := [task.encoded() for task in [*part.before, *part.ready] if not isinstance(task, Prove)]:
+            # These are shown as the objects and the settings that they come from.
+            tasks = [task for task in [*part.before, *part.ready] if not isinstance(task, Prove | RunCommand | Forward)]
+            if steps := [task.encoded() for task in tasks]:
                 things[f"Steps of {part.name}"] = masker.data(steps)
         named = set(objects.images(items))
         things |= {f"Preloaded {image}": {} for image in plan.images if image not in named}
@@ -95,12 +99,13 @@ class _Snapshots:
 
     def _image(self, build: Build) -> Data:
         if (key := repr(build)) not in self._images:
-            files = build_inputs.inputs(build)
-            self.opened += map(str, files)
-            described = {name: value for name, value in asdict(build).items() if name != "irrelevant"}
-            described["files"] = {str(path): digest(content) for path, content in files.items()}
-            self._images[key] = described
+            described = {name: value for name, value in asdict(build).items() if name not in ("irrelevant", "aliases")}
+            self._images[key] = described | {"files": self._digests(build_inputs.inputs(build))}
         return self._images[key]
+
+    def _digests(self, files: dict[Path, object]) -> dict[str, str]:
+        self.opened += map(str, files)
+        return {str(path): digest(content) for path, content in files.items()}
 
     def _numbered(self, things: Data, texts: list[tuple[str, str]]) -> dict[str, int]:
         found: dict[str, int] = {}
@@ -112,7 +117,8 @@ class _Snapshots:
 
 
 def _taken(order: Data) -> Data:
-    snapshots = _Snapshots({Path(path) for path in order["changed"]})
+    changed, root = [Path(path) for path in order["changed"]], Path(order.get("root", "/"))
+    snapshots = _Snapshots(set(changed), root)
     folder = Path(order["stacks"]) if order["stacks"] else None
     known = stacks.files(folder) if not folder or folder.is_dir() else {}
     names = [name for name in order["names"] if name in known]
@@ -125,7 +131,7 @@ def _taken(order: Data) -> Data:
             try:
                 view = snapshots.of(Stack.fresh(stack.name, [*own, *order["assignments"]], folder))
             except Failure as error:
-                view = {"error": str(error)}
+                view = {"error": secrets.redacted(str(error))}
             views.append({"stack": stack.name, "set": own, **view})
     program = [file for module in [*sys.modules.values()] if (file := vars(module).get("__file__"))]
     used = {place for file in {*snapshots.opened, *program} for place in (file, os.path.realpath(file))}
@@ -134,6 +140,8 @@ def _taken(order: Data) -> Data:
         "notes": notes,
         "values": [*map(json.loads, snapshots.numbers)],
         "used": sorted(used.intersection(order["changed"])),
+        # Last, since to read a file here is not to use it.
+        "written": written.read(changed, root, snapshots.secrets, _hidden),
     }
 
 
@@ -141,4 +149,4 @@ def main() -> None:
     try:
         print(json.dumps(_taken(json.load(sys.stdin))))
     except Failure as error:
-        print(json.dumps({"error": str(error)}))
+        print(json.dumps({"error": secrets.redacted(str(error))}))

@@ -143,18 +143,19 @@ def test_a_long_line_is_cut_around_its_difference():
     assert " old " in gone and " new " in come and len(come) < 320
 
 
-def test_permissions_schemas_and_images_come_first_and_descriptions_are_counted():
+def test_breaks_permissions_schemas_and_images_come_first_and_descriptions_are_counted():
     def items(word):
         return [
             crd("worded", a={"description": word}, b={"description": word}),
             thing(size=word),
             objects.make("v1", "Pod", "p", spec={"containers": [{"name": "c", "image": word}]}),
             crd("typed", description={"type": word, "description": word}),
+            crd("grown", **{"old": {}, word: {}}),
             objects.make(RBAC, "ClusterRole", "r", rules=[{"verbs": [word]}]),
         ]
 
     lines = shown(items("old"), items("new"))
-    assert [line.split()[-1] for line in lines if line[0] == "~"] == ["r", "typed", "p", "one", "worded"]
+    assert [line.split()[-1] for line in lines if line[0] == "~"] == ["typed", "r", "grown", "p", "one", "worded"]
     assert lines[-2:] == ["~ CustomResourceDefinition worded", "    2 description(s) reworded"]
     assert "    spec.versions[v1].schema.openAPIV3Schema.properties.description.type" in lines
 
