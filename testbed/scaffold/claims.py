@@ -64,7 +64,8 @@ class Install:
 @dataclass
 class KindConfig:
     source: Source
-    path: Path
+    # None where the cluster is made without one.
+    path: Path | None
 
 
 @dataclass

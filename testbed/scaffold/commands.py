@@ -89,6 +89,8 @@ def claims(checkout: Checkout, source: Source, command: Command) -> Iterator[Cla
         yield from _builds(checkout, source, command)
     elif {"create", "cluster"} <= words:
         yield from (KindConfig(source, path) for path in files(checkout, command.values("--config"), *command.folders))
+        if not command.values("--config") and re.search(rf"kind|{UNKNOWN}", command.words[0]):
+            yield KindConfig(source, None)
     elif words & {"install", "upgrade"}:
         yield from _charts(checkout, source, command)
     elif words & {"apply", "create"} and not any(word.startswith("--dry-run") for word in words):

@@ -10,7 +10,7 @@ from testbed.core.errors import Refusal
 from testbed.scaffold import evidence, installs
 from testbed.scaffold.checkout import TOOLS, Checkout, is_sample, words
 from testbed.scaffold.choices import MOST_OTHERS, Choices
-from testbed.scaffold.claims import Build, Install, KindConfig, Source, Trust, UsesKo
+from testbed.scaffold.claims import Build, Install, KindConfig, Source, UsesKo
 from testbed.scaffold.images import Images
 from testbed.scaffold.stack_text import Line
 
@@ -87,14 +87,13 @@ def _kind_config(checkout: Checkout, said: list[KindConfig], install: Path, choi
         is_shared = set(path.parent.parts) <= TOOLS | {"testing", "kind", "config", *install.parts}
         return is_shared and words(path.stem) <= {"kind", "cluster", "config", "e2e", "test"}
 
-    known: dict[Path, Source] = {}
-    for one in [*said, *(KindConfig(Source(), path) for path in checkout.kind_configs)]:
-        if checkout.is_kind_config(one.path) and not is_sample(one.path):
+    known: dict[Path | None, Source] = {}
+    for one in [*said, *(KindConfig(Source(), path) for path in [*checkout.kind_configs, None])]:
+        if not one.path or (checkout.is_kind_config(one.path) and not is_sample(one.path)):
             known.setdefault(one.path, one.source)
-    paths = sorted(known, key=lambda path: (known[path].trust, not is_general(path)))
-    likeliest: list[Path | None] = [path for path in paths if known[path].trust == known[paths[0]].trust]
-    if not paths or known[paths[0]].trust == Trust.GUESS:
-        likeliest.insert(sum(map(is_general, paths)), None)
+    # Having none is likelier than one for something particular.
+    paths = sorted(known, key=lambda path: (known[path].trust, 1 if not path else 0 if is_general(path) else 2))
+    likeliest = [path for path in paths if known[path].trust == known[paths[0]].trust]
     answers = [f"{path} ({known[path]})" if path else "none" for path in likeliest]
     index = choices.pick("Which kind configuration do the tests use?", answers)
     lines = []
@@ -105,6 +104,6 @@ def _kind_config(checkout: Checkout, said: list[KindConfig], install: Path, choi
             choices.doubts.append(
                 f"{config} turns features on. If Kubernetes {pins.KUBERNETES} lacks one, set `testbed:kubernetes`."
             )
-    others = [path for path in paths if path != config]
+    others = [path for path in paths if path and path != config]
     choices.left_out("kind configurations", list(map(str, others)))
     return lines + [Line("testbed:kindConfig", it, unless=f"or this, {known[it]}") for it in others[:MOST_OTHERS]]

@@ -98,7 +98,7 @@ class Images:
         first = self.checkout.dockerfiles[:1]
         own = self.own(install) if install else {self.checkout.name: [self._build(path) for path in first]}
         values = self.checkout.document(install.path / "values.yaml") if install and install.key == "chart" else {}
-        lines, used = [], set()
+        lines, used = list[Line](), set[Path]()
         for name, builds in own.items():
             if not builds:
                 self.choices.chosen.append(f"the image {name}, built by ko")

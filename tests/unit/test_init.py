@@ -311,3 +311,10 @@ def test_odd_recipes_are_passed_over_and_none_is_run(tmp_path):
     _, settings = init(tmp_path / "shop", files)
     assert settings["addons"] == [{"name": "shop", "images": [{"name": "shop", "context": ".."}]}]
     assert not list(tmp_path.rglob("ran"))
+
+
+def test_a_kind_configuration_for_one_suite_is_only_offered(tmp_path):
+    recipes = "e2e-big:\n\tkind create cluster --config hack/three-nodes.yaml\ne2e:\n\t$(KIND) create cluster\n"
+    said, settings = init(tmp_path / "shop", SHOP | {"Makefile": recipes})
+    assert "kindConfig" not in settings and "Took none" in said
+    assert "# testbed:kindConfig: ../hack/three-nodes.yaml" in (tmp_path / "shop/stacks/Pulumi.shop.yaml").read_text()
