@@ -1,6 +1,7 @@
 """A project's own images, charts and manifests."""
 
 import re
+import shlex
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -168,7 +169,7 @@ def parts(addon: Addon, may_be_network: bool, site: Site) -> list[Part]:
         part.after += [other.name for other in site.planned if keys & _proof_keys(other) and other.name not in after]
         part.ready.append(Prove(proof, proof[0]["metadata"].get("namespace", namespace)))
     for one in addon.commands if not site.has_generated else []:
-        site.notes.append(f"{addon.name}: only `up` runs `{' '.join(one.run)}`, so what that does is not shown.")
+        site.notes.append(f"{addon.name}: only `up` runs `{shlex.join(one.run)}`, so what that does is not shown.")
     if site.settings.cluster == "existing" and any(one.when == "after" for one in addon.commands):
         site.notes.append(
             f"{addon.name}: what its commands make outside the namespace {site.namespace} stays after `down`."

@@ -239,7 +239,6 @@ def env(stack: OptionalStack = None, folder: Folder = None) -> None:
     from testbed.sources import releases
     from testbed.state import instance, outputs
     from testbed.state.environment import Environment
-    from testbed.state.records import Phase
 
     environment = instance.environment_of(stack) if stack else None
     if stack and environment and not environment.folder.exists():
@@ -253,6 +252,6 @@ def env(stack: OptionalStack = None, folder: Folder = None) -> None:
     variables |= {"TESTBED_STACKS": str(folder.resolve())} if folder else {}
     if environment:
         variables |= outputs.variables(environment) | {options.CURRENT: str(stack)}
-        if environment.phase is not Phase.READY:
-            say(f"note: {stack} is not ready, so its KUBECONFIG may not work until `testbed up` succeeds.")
+        if not environment.phase.has_cluster:
+            say(f"note: {stack} has no cluster, so its KUBECONFIG does not work until `testbed up` succeeds.")
     sys.stdout.writelines(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())

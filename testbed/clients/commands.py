@@ -1,5 +1,6 @@
 """Runs a program that a stack names."""
 
+import shlex
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ from testbed.core.errors import Failure, tail
 
 def run(command: list[str], folder: str, env: Mapping[str, str], timeout: float | None) -> None:
     """Its output goes to a file, since a server that it leaves behind would keep a pipe open."""
-    name = " ".join(command)[:120]
+    name = shlex.join(command)[:120]
     with TemporaryFile() as said:
         try:
             process = psutil.Popen(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=said, stderr=said)

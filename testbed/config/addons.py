@@ -1,5 +1,6 @@
 """What an add-on may say."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -55,10 +56,13 @@ class AddonImage(Schema):
         is_ko = self.name.startswith("ko://")
         if self.inputs and not (self.command or is_ko):
             raise ValueError("inputs needs command. A Dockerfile's inputs are read from it.")
-        if self.command and (self.target or self.args or self.contexts or self.secrets):
-            raise ValueError("target, args, contexts and secrets are a Dockerfile's. Pass them in `command`.")
-        for name in [] if is_ko else self.aliases:
-            checked_image(name)
+        has_dockerfile = self.dockerfile != "Dockerfile" or self.target or self.args or self.contexts or self.secrets
+        if has_dockerfile and (self.command or is_ko):
+            raise ValueError(
+                "dockerfile, target, args, contexts and secrets are for a Dockerfile. Use `command` alone."
+            )
+        for name in self.aliases:
+            checked_image(name.replace("ko://", "").lower() if is_ko else name)
         return self
 
 
@@ -110,9 +114,16 @@ class Command(Schema):
     timeout: Duration | None = None
     """Its time limit; `readyTimeout` by default."""
 
+    @field_validator("dir")
+    @classmethod
+    def _is_there(cls, text: str) -> str:
+        if not Path(text).is_dir():
+            raise ValueError(f"{text} is not a folder. Paths start at the stack file's folder.")
+        return text
+
 
 class Forward(Schema):
-    service: str
+    service: str = Field(pattern=r"^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$")
     """The Service's name."""
     port: Version = ""
     """Its port, by number or name; the first by default."""

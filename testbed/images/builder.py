@@ -1,6 +1,7 @@
 """Has the engine, or a project's own command, build an image."""
 
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,7 +83,7 @@ class Builder:
         commands.run(words, build.context, env, None)
         if not (made := engine_images.held(self.engine, [name]).get(name)):
             raise Failure(
-                f"`{' '.join(build.command)}` left no image {name} in {self.engine.program}. "
+                f"`{shlex.join(build.command)}` left no image {name} in {self.engine.program}. "
                 "Have it build $IMAGE, or $IMAGE_REPO with the tag $IMAGE_TAG, and load that into the engine."
             )
         return made.name

@@ -1,5 +1,6 @@
 """An add-on's commands that come `before` it. They write what the plan reads, so they run before there is one."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def run(
         words, folder = with_variables(command.run, addon.variables), Path(command.dir)
         key, is_whole = digest(words, folder, addon.variables), all(Path(one).exists() for one in addon.paths)
         if not (command.inputs and is_whole and before.get(key) == digest_of(folder, command.inputs)):
-            say(f"{addon.name}: running `{' '.join(words)}`.")
+            say(f"{addon.name}: running `{shlex.join(words)}`.")
             env = shell.environ(addon.variables | addon.env | {"KUBECONFIG": str(kubeconfig)})
             try:
                 commands.run(words, command.dir, env, command.timeout or timeout)

@@ -113,7 +113,7 @@ def matching(folder: Path, patterns: list[str]) -> set[Path]:
     found = set[Path]()
     for pattern in patterns:
         matches = glob(str(Path(escape(str(folder)), pattern)), recursive=True)  # noqa: PTH207  # it may be absolute
-        if not (roots := [Path(one).resolve() for one in matches]):
+        if not (roots := [Path(one).resolve() for one in matches if Path(one).exists()]):
             raise Refusal(f"inputs: nothing in {folder} matches {pattern}. Correct it.")
         found |= {path for root in roots for path in _below(root, root, GitIgnoreSpec.from_lines(_GIT))}
     return found

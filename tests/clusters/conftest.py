@@ -15,6 +15,8 @@ LAB = files.ROOT.parent / "shared/lab/lab"
 CLEANUP_LANE = {"test_faults", "test_install", "test_k3d", "test_pull_request", "test_run", "test_stored"}
 # This one only keeps the lanes equally long.
 CLEANUP_LANE |= {"test_existing"}
+# These install charts with hooks, as do others under Helm 4.
+UNDER_HELM_3 = {"test_existing", "test_faults", "test_options"}
 
 
 def pytest_itemcollected(item):
@@ -44,9 +46,18 @@ def _leave_nothing_after_a_failure(machine):
 
 
 @pytest.fixture
-def user(machine, tmp_path):
+def helm_3():
+    """The folder of the Helm that testbed installs for its users. The lab's own is Helm 4."""
+    if not (folder := os.environ.get("HELM_3_FOLDER")):
+        pytest.skip("it needs HELM_3_FOLDER, which .ci/run sets")
+    return folder
+
+
+@pytest.fixture
+def user(machine, tmp_path, request):
     (folder := tmp_path / "my [é] 'work'").mkdir()
-    return machine.inside(folder)
+    is_helm_3 = request.path.stem in UNDER_HELM_3 and "HELM_3_FOLDER" in os.environ
+    return (machine.finding(os.environ["HELM_3_FOLDER"]) if is_helm_3 else machine).inside(folder)
 
 
 def pytest_runtest_setup(item):

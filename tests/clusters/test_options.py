@@ -32,7 +32,7 @@ pulumi.export("kubeconfig", cluster.kubeconfig)
 """
 
 
-def test_transforms_ignore_changes_target_and_protect(user):
+def test_transforms_ignore_changes_target_and_protect(user, request):
     plain = [config_map("kept", theirs="a"), config_map("plain", key="a")]
     files = {
         "Pulumi.yaml": {"name": "mine", "runtime": "python"},
@@ -44,6 +44,10 @@ def test_transforms_ignore_changes_target_and_protect(user):
     )
     shell = user.inside(write(user.cwd, files)).evaluating()
     shell.run("pulumi", "stack", "init", "dev")
+
+    request.addfinalizer(
+        lambda: shell.run("sh", "-c", "pulumi state unprotect --all --yes && pulumi destroy --yes", status=None)
+    )
 
     def held():
         return {

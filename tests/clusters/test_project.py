@@ -1,12 +1,10 @@
 """A project that has deleted its script. The tests share its cluster, and run in order."""
 
 import json
-import os
 
 import pytest
 
 from testbed.core.objects import GPU, make
-from tests.clusters.conftest import LAB
 from tests.support import inventory, jobs
 from tests.support.files import edit, stack, write
 from tests.support.projects import chart
@@ -116,10 +114,8 @@ def test_faults_show_at_once_and_up_heals_them(shop):
     eventually(lambda: page(shop).endswith("two"))
 
 
-def test_an_upgrade_runs_hooks_and_patches_under_helm_3_and_says_what_restarted(shop, tmp_path):
-    lab = shop.user.having(LAB_HELM=3, HOME=os.environ["HOME"])
-    (tmp_path / "helm").symlink_to(lab.run(LAB, "run", "sh", "-c", "command -v helm").stdout.strip())
-    user = shop.user.finding(tmp_path)
+def test_an_upgrade_runs_hooks_and_patches_under_helm_3_and_says_what_restarted(shop, helm_3):
+    user = shop.user.finding(helm_3)
     assert user.run("helm", "version", "--short").stdout.startswith("v3") and page(shop, "API") == "old"
     assert user.testbed("upgrade").stdout.endswith("These restarted:\n  Deployment api/api\n")
     assert page(shop, "API") == "new one" and shop.get("pod", "hook", "-n=api")["status"]["phase"] == "Succeeded"

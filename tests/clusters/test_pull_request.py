@@ -72,9 +72,9 @@ def test_the_review_of_a_change_to_kai(user):
     step(runner, REVIEW, "diff")
     comment = (user.cwd / "diff.md").read_text()
     assert "@@ cpu-kai, gpu-kai, grove-kai, grove-scale, sim-kai @@" in comment and '+     "2Gi"' in comment
-    assert "in 5 of 16 stack(s)" in comment
+    assert "in 5 of 17 stack(s)" in comment
     assert "gpu-operator: install the chart" in step(runner, REVIEW, "preview").stdout
-    assert step(runner, REVIEW, "check").stdout.count("objects accepted") == 16
+    assert step(runner, REVIEW, "check").stdout.count("objects accepted") == 17
     step(runner, REVIEW, "matrix")
     rows = json.loads((user.cwd / "output").read_text().removeprefix("matrix="))["include"]
     assert {row["stack"] for row in rows} == {"cpu-kai", "gpu-kai"}
@@ -87,7 +87,7 @@ def test_one_changed_image_is_a_diff_of_a_few_lines_and_a_misspelt_field_fails_t
     lines = (
         user.having(DOCKER_HOST="unix:///none").testbed("diff", "--base=HEAD", "--source", checkout).stdout.splitlines()
     )
-    assert lines[:2] == ["@@ all 9 stacks @@", "~ ClusterTrainingRuntime torch-distributed"] and len(lines) == 7
+    assert lines[:2] == ["@@ all 10 stacks @@", "~ ClusterTrainingRuntime torch-distributed"] and len(lines) == 7
     assert "is not compared" in lines[5]  # this checkout has no chart for the Helm suite
 
     edit(runtime, "numNodes", "numNode")

@@ -94,6 +94,7 @@ def test_doctor_reports_every_finding_with_its_fix_and_changes_nothing(with_dock
 )
 def test_a_faulty_add_on_is_refused(user, addons, message):
     files = {
+        "other.yaml": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"is": "other"}},
         "Pulumi.mine.yaml": stack(workload="none", addons=addons),
         "m.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: m}}",
         "nameless.yaml": "{apiVersion: v1, kind: ConfigMap}",

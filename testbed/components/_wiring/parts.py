@@ -43,7 +43,7 @@ def described(parts: list[Part]) -> Data:
     }
     shown: dict[str, Data] = {"images": images, "charts": charts, "objects": {}}
     for part in parts:
-        resources = set(map(objects.key, _as_resources(_declared(part))))
+        resources = set(map(objects.key, _as_resources(part)))
         for item in [*part.objects, *(part.chart.rendered if part.chart else [])]:
             if objects.key(item) not in resources and item["kind"] not in ("Node", "Namespace", "ResourceSlice"):
                 # Pulumi compares JSON in a text field by field, and takes one text far quicker than a structure.
@@ -98,13 +98,17 @@ def _declared(part: Part) -> list[Data]:
     return [objects.body(item) for item in [*part.objects, *from_variables]]
 
 
-def _as_resources(items: list[Data]) -> list[Data]:
+def _as_resources(part: Part) -> list[Data]:
     """CRDs are too big for Pulumi's state, Nodes need a status, a Namespace is shared, and no Secret may enter it."""
     fitting = [
-        one for one in items if not (objects.is_crd(one) or objects.is_a(one, "", "Namespace", "Node", "Secret"))
+        one
+        for one in _declared(part)
+        if not (objects.is_crd(one) or objects.is_a(one, "", "Namespace", "Node", "Secret"))
     ]
     fitting = [one for one in fitting if one["kind"] != "ResourceSlice"]  # a fake node's, like the node itself
     fitting = [one for one in fitting if not objects.may_vanish(one)]  # the provider would make it again, unmarked
+    # At a path that it ignores, Pulumi would write its stored value over the live one.
+    fitting = [one for one in fitting if objects.key(one) not in part.ignored]
     classes = [[one for one in fitting if objects.is_custom(one) == is_custom] for is_custom in (False, True)]
     return [item for alike in classes if len(alike) <= _MOST_RESOURCES for item in alike]
 
@@ -120,7 +124,7 @@ def _object(registrar: Registrar, part: Part, item: Data, options: ResourceOptio
     for former in (part.name, f"{part.name}-ready"):
         own = own.merge(registrar.aliases(former, kind, name))
     fields: Any = registrar.shown(merged(item, {"metadata": {"annotations": _ANNOTATIONS}}))
-    if registrar.watch and not own.ignore_changes:
+    if registrar.watch:
         registrar.watch.expect(kind, registrar.scope + name, fields)
         own = own.merge(registrar.watch.options)
     return pulumi.CustomResource(kind, registrar.scope + name, fields, options.merge(own))
@@ -163,7 +167,7 @@ def _install(registrar: Registrar, part: Part, options: ResourceOptions, for_pod
         after + for_pods,
     )
     inside = registrar.inside(options, [installed])
-    return [installed, *(_object(registrar, part, item, inside) for item in _as_resources(declared))]
+    return [installed, *(_object(registrar, part, item, inside) for item in _as_resources(part))]
 
 
 def register(registrar: Registrar, part: Part, options: ResourceOptions, own_holder: bool = True) -> list[Resource]:
