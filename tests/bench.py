@@ -21,19 +21,23 @@ from tests.support.user import User
 LAB = files.ROOT.parent / "shared/lab"
 # Case: its yardsticks, and how many times their sum it may take.
 TARGETS = [
-    ("cold up of cpu-default", ["baseline"], 0.22),
-    ("cold up of cpu-default", ["kind create"], 2.5),
-    ("cold up of sim-kai", ["kind create"], 3.5),
-    ("up after a controller edit", ["baseline"], 0.06),
-    ("up with no change", ["trivial program"], 2.5),
+    ("cold up of cpu-default", ["kind create"], 2.2),
+    ("the same with an empty home", ["kind create"], 2.8),
+    ("cold up of sim-kai", ["kind create"], 2.5),
+    ("up after a controller edit", ["kind create"], 0.5),
+    ("the same under watch", ["kind create"], 0.4),
+    ("up with no change", ["trivial program"], 2),
     ("destroy", ["kind delete", "trivial program", "one second"], 1),
     ("--help", ["one second"], 0.3),
     ("render", ["one second"], 1),
-    ("diff of nine stacks", ["one second"], 10),
-    ("resume of sim-kai", ["cold up of sim-kai"], 0.5),
-    ("run --reuse of sim-kai", ["kind create"], 1),
+    ("diff of Trainer's stacks", ["one second"], 10),
+    ("resume of sim-kai", ["kind create"], 1.3),
+    ("run --reuse of sim-kai", ["kind create"], 0.35),
     ("render of 4,000 objects", ["render of 200 objects"], 20),
     ("400 add-on objects", ["40 add-on objects"], 10),
+    ("cold up of sim-dra", ["cold up of sim-default"], 1.2),
+    ("up with 1,000 DRA nodes in racks", ["up with 1,000 fake nodes"], 1.3),
+    ("up with 1,000 DRA nodes in racks", ["up with 100 DRA nodes in racks"], 10),
     *bench_images.TARGETS,
 ]
 LITTER = """kubectl create namespace left && kubectl create clusterrole left --verb=get --resource=pods &&
@@ -78,15 +82,11 @@ class Bench:
         files.commit(folder)
         return folder
 
-    def yardsticks(self, turn):
+    def yardsticks(self):
         own = self.user.having(KUBECONFIG=self.user.cwd / "kubeconfig")
         image = f"--image=kindest/node:v{os.environ['TESTBED_KUBERNETES']}"
         self.time("kind create", "kind", "create", "cluster", "--name=bench", image, user=own)
         self.time("kind delete", "kind", "delete", "cluster", "--name=bench", user=own)
-        try:
-            self.time("baseline", LAB / "baseline", self.fresh_checkout(f"baseline-{turn}"))
-        finally:
-            own.run("kind", "delete", "cluster", "--name=baseline")
 
     def trivial(self):
         program = {"Pulumi.yaml": {"name": "trivial", "runtime": "python"}, "__main__.py": "import pulumi\n"}
@@ -95,7 +95,7 @@ class Bench:
         self.time("trivial program", "pulumi", "up", "--yes", "--skip-preview", user=user)
 
     def main(self, turn):
-        self.yardsticks(turn)
+        self.yardsticks()
         checkout = self.fresh_checkout(f"trainer-{turn}")
         self.user.run("rm", "-rf", self.user.home / "cache")
         print(self.time("cold up of cpu-default", "testbed", "up", "--source", checkout, "--timeline").split("STEP")[1])
@@ -104,7 +104,14 @@ class Bench:
             self.time("up with no change", "testbed", "up")
         files.edit(checkout / "pkg/controller/controller.go", "stands", "still stands")
         self.time("up after a controller edit", "testbed", "up")
+        self._watched_edit(checkout / "pkg/controller/controller.go")
         self.time("destroy", "pulumi", "destroy", "-C", files.ROOT, "--stack=cpu-default", "--yes", "--skip-preview")
+        empty = self.user.having(TESTBED_HOME=self.user.cwd / f"home-{turn}", PULUMI_BACKEND_URL="", PULUMI_HOME="")
+        self.time(
+            "the same with an empty home", "testbed", "up", "--source", self.fresh_checkout(f"again-{turn}"), user=empty
+        )
+        empty.testbed("down")
+
         print(self.time("cold up of sim-kai", "testbed", "up", "sim-kai", "--timeline").split("STEP")[1])
         self.user.testbed("run", "sim-kai", "--reuse", "--", "sh", "-c", LITTER, files.ROOT / "examples/trainjob.yaml")
         self.time("run --reuse of sim-kai", "testbed", "run", "sim-kai", "--reuse", "--", "true")
@@ -114,7 +121,32 @@ class Bench:
         self.time("--help", "testbed", "--help")
         self.time("render", "testbed", "render", "sim-kai")
         files.edit(checkout / "manifests/base/runtimes/torch_distributed.yaml", "image: pytorch", "image: mine")
-        self.time("diff of nine stacks", "testbed", "diff", "--base=HEAD", "--source", checkout)
+        self.time("diff of Trainer's stacks", "testbed", "diff", "--base=HEAD", "--source", checkout)
+
+    def _watched_edit(self, file):
+        watch = self.user.start("testbed", "watch")
+        watch.until(lambda: "Watching" in watch.said)
+        files.edit(file, "still stands", "stands again")
+        began = time.monotonic()
+        watch.until(lambda: watch.said.count("is ready") == 2)
+        self.times["the same under watch"].append(time.monotonic() - began)
+        watch.terminate()
+        watch.wait()
+
+    def fleet(self, turn):
+        """The engine must have the DRA example driver's image, which the lab lacks."""
+        for name in ("sim-default", "sim-dra"):
+            self.time(f"cold up of {name}", "testbed", "up", name)
+            self.user.testbed("down", name)
+        racks = ["gpuApi=dra", "topology=[{label: zone, nodes: 200}, {label: rack, nodes: 8}]"]
+        for count, case, more in [
+            (1000, "fake nodes", []),
+            (100, "DRA nodes in racks", racks),
+            (1000, "DRA nodes in racks", racks),
+        ]:
+            flags = [f"--set={one}" for one in ["workload=none", f"fakeNodes={count}", "fakeNodeGpus=8", *more]]
+            self.time(f"up with {count:,} {case}", "testbed", "up", "sim-default", "--name=big", *flags)
+            self.user.testbed("down", "big")
 
     def _up_with(self, case, *settings):
         return self.time(case, "testbed", "up", "big", *(f"--set={setting}" for setting in settings))
@@ -134,7 +166,6 @@ class Bench:
             write(self.user.cwd, {f"{count}.yaml": items})
             addons.append({"name": f"many-{count}", "manifests": [str(self.user.cwd / f"{count}.yaml")]})
             self._up_with(f"{count} add-on objects", f"addons={addons}")
-        self._up_with("1,000 fake nodes", "fakeNodes=1000")
         self.user.testbed("down", "big")
 
     def images(self, turn):
@@ -155,7 +186,7 @@ def report(bench):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["main", "scale", "images"])
+    parser.add_argument("--only", choices=["main", "scale", "images", "fleet"])
     given = parser.parse_args()
     with TemporaryDirectory() as scratch:
         # An installed testbed does not compile its modules at each start.
@@ -165,6 +196,6 @@ if __name__ == "__main__":
                 for group in [given.only] if given.only else ["main", "scale", "images"]:
                     getattr(bench, group)(turn)
         finally:
-            for name in ("cpu-default", "sim-kai", "big"):
+            for name in ("cpu-default", "sim-kai", "sim-default", "sim-dra", "big"):
                 bench.user.testbed("down", name)
     report(bench)

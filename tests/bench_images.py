@@ -17,6 +17,8 @@ TARGETS = [
     *((f"{scope}1 GB for the first time", [KIND_LOAD], 1.25) for scope in ("", LOAD_ALONE)),
     *((f"{scope}1 GB into a new cluster", [KIND_LOAD], 0.7) for scope in ("", LOAD_ALONE)),
     ("up after an edit on 1 GB", ["up after an edit on BusyBox"], 1.3),
+    ("up after the first edit on 1 GB", ["up after the first edit on BusyBox"], 1.3),
+    ("cold up given a folder of builds", ["cold up with the image built", "reading that folder"], 1.15),
 ]
 BASE, STACK = "bench-base:1", "gigabyte"
 
@@ -50,6 +52,24 @@ def _project(folder, base, with_pod):
     write(folder, {f"Pulumi.{STACK}.yaml": stack, "app.yaml": deployment, "app/Dockerfile": dockerfile})
 
 
+def _from_a_folder(bench, user, folder):
+    """Each has an empty store. A row that is given the folder has no image in its engine either."""
+    _project(folder, BASE, with_pod=True)
+    user.testbed("build", STACK, "--output", builds := folder / "builds")
+    bench.time("reading that folder", "cp", "-r", builds, folder / "copy")
+    for case, flags in {
+        "cold up with the image built": [],
+        "cold up given a folder of builds": [f"--builds={builds}"],
+    }.items():
+        user.testbed("down", STACK)
+        shutil.rmtree(user.home / "images")
+        if flags:
+            user.docker("rmi", *user.docker("images", "example.com/app", "--format={{.Repository}}:{{.Tag}}"))
+        assert "built here" not in bench.time(case, "testbed", "up", STACK, *flags, user=user)
+    for copy in (builds, folder / "copy"):
+        shutil.rmtree(copy)
+
+
 def cases(bench, turn):
     folder = write(bench.user.cwd / f"gigabyte-{turn}", {"app/line": str(time.time())})
     user = bench.user.having(TESTBED_STACKS=folder)
@@ -79,6 +99,7 @@ def cases(bench, turn):
             for which in ("the first", "an", "an"):  # at the first, classic Docker reads the base once
                 write(folder, {"app/line": str(time.time())})
                 up(f"up after {which} edit on {name}")
+        _from_a_folder(bench, user, folder)
     finally:
         user.testbed("down", STACK)
         user.docker("rmi", BASE, *user.docker("images", "example.com/app", "--format={{.Repository}}:{{.Tag}}"))

@@ -60,15 +60,16 @@ def _kill(shell, victim, dice, pace):
     return f"{victim} at {moment:.1f} s, {'with its group' if kill is os.killpg else 'alone'}"
 
 
-def _cancelled(shell):
-    """A kill can cut off Pulumi's own write of its state, and then the manual says `testbed down`."""
-    done = shell.pulumi("cancel", STACK, status=None)
-    assert not done.returncode or "failed to load checkpoint" in done.said, done.said
-    return not done.returncode
+def _cancel(shell):
+    """A kill can cut off Pulumi's own write of its state, and then the manual says `testbed env`."""
+    if "failed to load checkpoint" in shell.pulumi("cancel", STACK, status=None).said:
+        shell.testbed("env")
+    shell.pulumi("cancel", STACK)
 
 
 def _left(shell, victim, before):
-    if victim.startswith("pulumi") and _cancelled(shell):
+    if victim.startswith("pulumi"):
+        _cancel(shell)
         shell.pulumi("destroy", STACK)
         return inventory.difference(shell, before, excused=inventory.is_plugin)
     if victim != "run":  # which has its watchdog

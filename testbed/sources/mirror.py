@@ -104,16 +104,18 @@ class Mirror:
         def pull(path: Path) -> None:
             repository, _, name = address.rpartition("/")
             # With --repo, Helm wants an index of each of the user's repositories, and sends none of their logins.
-            own = [f"--repository-cache={path.with_name('indexes')}"]
+            env = shell.environ(
+                {name: str(path.with_name("cache")) for name in ("HELM_CACHE_HOME", "HELM_REPOSITORY_CACHE")}
+            )
             if address.startswith("oci://"):
                 chart = [address]
             elif known := _known_repository(repository):
-                shell.run("helm", "repo", "update", known, *own)
-                chart = [f"{known}/{name}", *own]
+                shell.run("helm", "repo", "update", known, env=env)
+                chart = [f"{known}/{name}"]
             else:
-                chart = [name, f"--repo={repository}", f"--repository-config={path.with_name('none.yaml')}", *own]
+                chart = [name, f"--repo={repository}", f"--repository-config={path.with_name('none.yaml')}"]
             unpacked = path.with_name("unpacked")
-            shell.run("helm", "pull", *chart, "--version", version, "--untar", "--untardir", unpacked)
+            shell.run("helm", "pull", *chart, "--version", version, "--untar", "--untardir", unpacked, env=env)
             next(unpacked.glob("*/Chart.yaml")).parent.rename(path)
 
         return self.get(f"{address.partition('://')[2]}@{version}", pull)

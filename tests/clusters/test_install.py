@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.support import inventory, jobs
-from tests.support.files import write
+from tests.support.files import git, write
 from tests.support.installs import install
 from tests.support.user import User
 
@@ -27,6 +27,8 @@ def unprivileged(user):
 def test_a_read_only_install_runs_the_main_job_for_another_user_from_a_mirror(user, clone, tmp_path):
     user.run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, clone)
     from_wheel = install(user, tmp_path / "wheel", next(tmp_path.glob("*.whl")))
+    git(clone, "archive", "--output", tmp_path / "source.zip", "--prefix=testbed/", "HEAD")
+    assert install(user, tmp_path / "zip", tmp_path / "source.zip") == from_wheel
     plain_clone = shutil.copytree(clone, tmp_path / "repository")
     assert install(user, tmp_path / "git", f"git+{plain_clone.as_uri()}") == from_wheel
     user.run("chmod", "-R", "a-w", tmp_path / "git")

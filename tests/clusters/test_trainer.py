@@ -54,7 +54,7 @@ def test_the_readmes_train_job_completes_as_soon_as_make_up_returns(machine, she
     cluster = shell.cluster(STACK)
     assert [pod["status"]["phase"] for pod in cluster.pods("hello")] == ["Succeeded"] * 2
     assert len(cluster.get("clustertrainingruntimes")) == 9
-    assert cluster.get("trainjobs,trainingruntimes,jobsets,jobs,pods", "--namespace=testbed-system") == []
+    assert cluster.get("trainjobs,trainingruntimes,jobsets,jobs,pods", "--namespace", cluster.output("namespace")) == []
     (clone / ".venv").unlink()
 
 

@@ -1,9 +1,12 @@
 """Charts are read by Helm, and nothing secret is kept of them or of anything else."""
 
 import base64
+import http.server
 import re
 import shutil
 import subprocess
+import threading
+from functools import partial
 
 import pytest
 
@@ -11,6 +14,8 @@ from testbed.clients import shell
 from testbed.core import objects, secrets, yamlfile
 from testbed.core.errors import Missing, Refusal
 from testbed.review import render
+from testbed.sources.mirror import Mirror
+from tests.support.files import write
 from tests.support.projects import Project, chart, config_map, crd
 
 NAMED = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Chart.Name }}}, data: {v: '{{ .Chart.Version }}'}}"
@@ -179,3 +184,29 @@ def test_a_second_plan_runs_no_program(project, monkeypatch):
     first = project.objects(chart="web", kustomize="k")
     monkeypatch.delattr(shell, "run")
     assert project.objects(chart="web", kustomize="k") == first
+
+
+@pytest.mark.parametrize("is_private", [False, True])
+def test_a_chart_is_pulled_beside_the_users_own_repositories(tmp_path, monkeypatch, is_private):
+    class Repository(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            is_let_in = not is_private or self.headers["Authorization"] == f"Basic {secrets.encoded('me:word')}"
+            super().do_GET() if is_let_in else self.send_error(401)
+
+    site = write(tmp_path / "site", chart("web", config_map("a")))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), partial(Repository, directory=site)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        known = [{"name": "never-updated", "url": f"{url}/other"}]
+        known += [{"name": "mine", "url": url, "username": "me", "password": "word"}] * is_private
+        for name, value in {
+            "HELM_CONFIG_HOME": write(tmp_path / "helm", {"repositories.yaml": {"repositories": known}}),
+            "HELM_CACHE_HOME": tmp_path / "cache",
+            "no_proxy": "127.0.0.1",
+            "TESTBED_MIRROR": "",
+        }.items():
+            monkeypatch.setenv(name, str(value))
+        shell.run("helm", "package", "web", cwd=site)
+        shell.run("helm", "repo", "index", ".", cwd=site)
+        assert (Mirror().chart(f"{url}/web", "1.0.0") / "Chart.yaml").is_file() and not (tmp_path / "cache").exists()
+        server.shutdown()

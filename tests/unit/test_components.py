@@ -8,6 +8,7 @@ import runpy
 import shutil
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import get_args, get_type_hints
 
 import pulumi
@@ -361,3 +362,25 @@ def test_the_manual_lists_each_components_arguments_and_outputs():
 def test_the_provider_gives_a_busy_api_server_minutes_for_its_schema():
     provider = preview(lambda: Testbed("testbed", BARE), "testbed", "bare")["kubernetes"]
     assert json.loads(provider.inputs["kubeClientSettings"]) == {"timeout": 180}
+
+
+@needs_helm
+@pytest.mark.parametrize("option", ["transforms", "transformations"])
+def test_a_transform_reaches_each_of_many_objects_and_a_charts_once(option):
+    def stamp(args):
+        if args.type_.endswith(":ConfigMap"):
+            args.props["data"]["stamps"] = args.props["data"].get("stamps", "") + "x"
+            result = pulumi.ResourceTransformResult if option == "transforms" else pulumi.ResourceTransformationResult
+            return result(args.props, args.opts)
+
+    many = [make("v1", "ConfigMap", f"n{index}", data={}) for index in range(70)]
+    write(Path.cwd(), CHART | {"chart/templates/a.yaml": CONFIG, "web.yaml": many})
+    found = preview(lambda: web(Cluster("c"), opts=ResourceOptions(**{option: [stamp]}), chart="chart"))
+    [shown] = [one.inputs["objects"] for one in found if one.type.endswith(":Addon")]
+    assert [json.loads(text)["data"]["stamps"] for text in shown.values()] == ["x"] * 71
+
+
+@needs_upstream
+def test_a_scheduler_is_part_of_its_clusters_identity():
+    found = preview(lambda: Scheduler("s", {"cluster": Cluster("c"), "scheduler": "kai"}))
+    assert json.loads(found["c/claim the name"].inputs["stdin"])["tasks"][0]["identity"]["scheduler"] == "kai"

@@ -2,8 +2,10 @@ import hashlib
 import http.server
 import io
 import json
+import os
 import tarfile
 import threading
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -116,3 +118,27 @@ def test_a_mirror_names_all_that_it_lacks_for_this_platform(monkeypatch, tmp_pat
 def test_an_address_cannot_leave_the_mirror():
     with pytest.raises(Refusal, match="not a plain address"):
         Mirror().file("https://example.com/../../secret")
+
+
+@pytest.mark.parametrize(("status", "requests"), [(503, 3), (404, 1)])
+def test_only_what_may_pass_is_tried_again(site, monkeypatch, status, requests):
+    site("kind", KIND)
+    handler, seen = http.server.SimpleHTTPRequestHandler, []
+    serve = handler.do_GET
+    monkeypatch.setattr(
+        handler, "do_GET", lambda one: seen.append(1) or (serve(one) if seen[2:] else one.send_error(status))
+    )
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    with nullcontext() if status == 503 else pytest.raises(Refusal, match="404"):
+        assert Mirror().file(releases.RELEASES["kind"].url).read_bytes() == KIND
+    assert len(seen) == requests
+
+
+@pytest.mark.parametrize(("name", "later"), [("latest.yaml", b"new"), ("v1.2.3.yaml", b"old")])
+def test_an_address_with_no_version_is_fetched_again(site, name, later):
+    site(name, b"old")
+    path = Mirror().file(url := releases.RELEASES["kind"].url)
+    site(name, b"new")
+    assert Mirror().file(url).read_bytes() == b"old"
+    os.utime(path, (0, 0))
+    assert Mirror().file(url).read_bytes() == later

@@ -1,23 +1,29 @@
 """What the machine may do to a cluster: proxies, taken ports, other engines, and nodes that do not boot."""
 
 import errno
+import http.server
 import json
 import os
+import shutil
 import socket
 import string
 import threading
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import pytest
 import yaml
 
+from testbed.clients import connection
+from testbed.clients.kube import Kube
 from testbed.clusters import boot, k3d, ports, proxy
 from testbed.config.settings import Settings
 from testbed.core.blueprint import Blueprint
 from testbed.core.errors import Failure, Refusal
 from testbed.lifecycle import doctor
 from testbed.state.environment import Environment
+from tests.support.files import write
 
 DOCKER = {
     "ServerVersion": "29",
@@ -216,3 +222,19 @@ def test_a_kubelet_that_keeps_failing_ends_the_wait_and_one_that_waits_for_its_f
     with pytest.raises(Failure, match=r"(?s)refuses a feature gate.*failed to start 50 times"):
         boot.watch(made.wait, engine, ["node"])
     made.set()
+
+
+@pytest.mark.skipif(not shutil.which("kubectl"), reason="it needs kubectl")
+def test_a_server_with_a_path_keeps_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = partial(
+        http.server.SimpleHTTPRequestHandler, directory=write(tmp_path, {"k8s/clusters/c-1/version": "ours"})
+    )
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        cluster = {"name": "c", "cluster": {"server": f"http://127.0.0.1:{server.server_port}/k8s/clusters/c-1"}}
+        write(tmp_path, {"config": {"clusters": [cluster], "contexts": [{"name": "c", "context": {"cluster": "c"}}]}})
+        way = connection.through_kubectl.__wrapped__(str(tmp_path / "config"), "c")
+        with way.keeper:
+            assert Kube(way).request("GET", "/version") == "ours"
+        server.shutdown()
