@@ -85,6 +85,8 @@ def _listed(bundle: _Bundle, session: Session) -> dict[str, list[Data]]:
 
 def _own(session: Session, listed: dict[str, list[Data]]) -> dict[str, list[Data]]:
     """A neighbour's objects, logs and events are not ours to upload."""
+    # What a server computes when asked, such as a pod's metrics, has no UID.
+    listed = {name: [one for one in items if dig(one, "metadata.uid")] for name, items in listed.items()}
     session.ownership.learn(item for items in listed.values() for item in items)
 
     def is_own(item: Data) -> bool:

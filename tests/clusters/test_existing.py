@@ -113,6 +113,9 @@ def test_trainer_and_a_built_chart_come_and_go_without_their_records(shell, thei
     cluster.apply(job)
     cluster.kubectl("wait", "--for=condition=Complete", "trainjob/hello", "--timeout=120s")
     assert len(cluster.pods("hello", cluster.output("namespace"))) == 2
+    shell.testbed("diagnose", STACK, "--output", user.cwd / "evidence")
+    [settings] = user.cwd.glob("evidence/*/objects/configmaps.yaml")
+    assert "kubeflow-trainer-config" in settings.read_text() and "name: theirs" not in settings.read_text()
     assert "no nodes of its own" in shell.testbed("stop", STACK, status=2).stderr
 
     [record] = user.home.glob(f"environments/tb-{STACK}-*/cluster.json")
