@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from testbed.lifecycle.lender import Lender
 
 _LENDER: "pytest.StashKey[Lender]" = pytest.StashKey()
+_OWN_KUBECONFIG = pytest.StashKey[str]()
 _DIAGNOSED = pytest.StashKey[int]()
 # Each takes seconds, and a broken cluster fails every test.
 _MOST_DIAGNOSED = 3
@@ -62,7 +63,7 @@ class Testbed:
         """As `testbed upgrade`. Returns the workloads that restarted."""
         from testbed.lifecycle.upgrade import upgrade
 
-        return upgrade(self._cluster().environment, print, is_lent=True)
+        return upgrade(self._cluster().environment, print)
 
     def fail(self, node: str, gpu: int | None = None, evict: bool = True) -> None:
         """As `testbed fail`. It is healed after the test."""
@@ -88,6 +89,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--testbed-diagnostics", type=Path, default="testbed-diagnostics", metavar="DIR", help="For failed tests."
     )
     group.addoption("--testbed-primary", default="default", help="The scheduler that agnostic tests run on.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A client may read KUBECONFIG as it is imported, and no test may reach the developer's own cluster."""
+    if name := getattr(early_config.known_args_namespace, "testbed_stack", None):
+        from testbed.state.environment import Environment
+
+        early_config.stash[_OWN_KUBECONFIG], patch = os.environ.get("KUBECONFIG", ""), pytest.MonkeyPatch()
+        patch.setenv("KUBECONFIG", str(Environment.named(name).kubeconfig))
+        early_config.add_cleanup(patch.undo)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -165,7 +177,11 @@ def _say(config: pytest.Config, text: str) -> None:
 def _environment(config: pytest.Config) -> Iterator[dict[str, Any]]:
     from testbed.lifecycle.borrowing import borrowed
 
-    with borrowed(_stack(config), config.getoption("testbed_reuse"), lambda text: _say(config, text)) as lent:
+    with ExitStack() as cleanup:
+        with pytest.MonkeyPatch.context() as patch:  # an existing cluster is found through it
+            patch.setenv("KUBECONFIG", config.stash.get(_OWN_KUBECONFIG, os.environ.get("KUBECONFIG", "")))
+            lending = borrowed(_stack(config), config.getoption("testbed_reuse"), lambda text: _say(config, text))
+            lent = cleanup.enter_context(lending)
         yield lent
 
 

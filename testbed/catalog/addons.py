@@ -68,10 +68,10 @@ def _chart(site: Site, addon: Addon, namespace: str, own: list[Data]) -> Chart:
     return chart
 
 
-def _use_ko(site: Site, addon: Addon, part: Part) -> None:
+def _use_ko(site: Site, addon: Addon, part: Part, proof: list[Data]) -> None:
     """Replaces each `ko://` reference. One that `images` does not list is built from its file's Go module."""
     charted = part.chart.rendered if part.chart else []
-    for item in (item for item in [*part.objects, *charted] if not objects.is_crd(item)):
+    for item in (item for item in [*part.objects, *charted, *proof] if not objects.is_crd(item)):
         wanted = {one for one in walk(item) if isinstance(one, str) and re.fullmatch(r"ko://[\w./-]+", one)}
         is_charted = bool(wanted) and any(item is one for one in charted)
         for name in sorted(one for one in wanted if builds.ko_name(one) not in site.built):
@@ -91,10 +91,10 @@ def _use_ko(site: Site, addon: Addon, part: Part) -> None:
 def _export(site: Site, addon: Addon) -> None:
     planned = with_variables(addon.env, addon.variables)
     install.put_builds_in(site, [{"apiVersion": "v1", "kind": "ConfigMap", "data": dict(planned)}], site.built)
-    forwards = {one.variable: late.FORWARD for one in addon.forward}
+    forwards = {one.variable: late.FORWARD + addon.name for one in addon.forward}
     for name, value in (built_images.in_variables(planned, site.built) | forwards).items():
         if site.variables.setdefault(name, value) != value:
-            raise Refusal(f"Add-on {addon.name}: env: the stack already exports another {name}. Keep one.")
+            raise Refusal(f"Add-on {addon.name}: env: the stack already exports another {name}. Rename one.")
 
 
 def _commands(site: Site, addon: Addon) -> list[RunCommand]:
@@ -143,7 +143,7 @@ def parts(addon: Addon, may_be_network: bool, site: Site) -> list[Part]:
     is_declared = any(item["metadata"]["name"] == namespace for item in objects.of_kind(items, "Namespace"))
     part.objects = _once(items if is_declared else [objects.namespace(namespace), *items])
     patches.apply(site, addon, part)
-    _use_ko(site, addon, part)
+    _use_ko(site, addon, part, proof)
     install.put_builds_in(site, [*part.objects, *proof], site.built)
     installed = install.installed(part.chart) if part.chart else []
     part.optional_images = install.published_images([*part.objects, *installed, *proof])

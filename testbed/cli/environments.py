@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -89,23 +90,27 @@ def watch(
     from testbed.lifecycle import watch
     from testbed.lifecycle.up import bring_up
 
-    seen: dict[str, str] = {}
+    seen, noise = dict[str, str](), watch.Noise()
     now = watch.places(options.find(stack, name, set_, source, folder))
+    if not now:
+        raise Refusal("This stack has no file to watch. Give --source, or a stack of your own.")
     while watched := now:
-        for changed in watch.edits(watched, seen):
+        for changed in filterfalse(noise.covers, watch.edits(watched, seen)):
+            steps = None
             if changed:
                 say(f"\n{os.path.relpath(changed[0])}{f' and {len(changed) - 1} more' if changed[1:] else ''} changed.")
             try:
                 now = watch.places(found := options.find(stack, name, set_, source, folder))
                 if now != watched:
                     break
-                make_ready(found, "watch", bring_up)
+                steps = make_ready(found, "watch", bring_up)
             except Failure as error:
                 say(f"error: {error}")
             except typer.Exit as ended:
                 if ended.exit_code > 128:  # a signal
                     raise
             say("Watching for edits. Ctrl-C ends that, and leaves the environment up.")
+            noise.learn(changed, bool(steps and steps.spans))
 
 
 @verbs.command()
@@ -147,9 +152,7 @@ def _command_status(environment: "Environment", command: list[str]) -> int:
     from testbed.clients import processes, shell
     from testbed.state import outputs
 
-    env = shell.environ(
-        outputs.variables(environment) | {processes.MARK: environment.cluster, options.CURRENT: environment.stack}
-    )
+    env = shell.environ(outputs.variables(environment) | {processes.MARK: environment.cluster})
     try:
         status = processes.run_to_its_end(command, env)
     except OSError as error:
@@ -251,7 +254,7 @@ def env(stack: OptionalStack = None, folder: Folder = None) -> None:
     variables = pulumi.variables() | {"TESTBED_PROJECT": str(PROJECT), "PATH": os.environ["PATH"]}
     variables |= {"TESTBED_STACKS": str(folder.resolve())} if folder else {}
     if environment:
-        variables |= outputs.variables(environment) | {options.CURRENT: str(stack)}
+        variables |= outputs.variables(environment)
         if not environment.phase.has_cluster:
             say(f"note: {stack} has no cluster, so its KUBECONFIG does not work until `testbed up` succeeds.")
     sys.stdout.writelines(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())

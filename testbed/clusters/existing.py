@@ -14,7 +14,7 @@ from testbed.clusters.interface import Cluster, Say
 from testbed.core import labels, objects
 from testbed.core.blueprint import Blueprint
 from testbed.core.errors import Failure, Refusal
-from testbed.objects import dependents, listing
+from testbed.objects import dependents, inventory, listing
 from testbed.objects.delete import delete
 from testbed.objects.session import Session
 from testbed.state import lease, left
@@ -114,6 +114,11 @@ class Existing(Cluster):
             if not (dependents.is_kept_by_kubernetes(one) or labels.carries(one, session.ownership.id))
         ]
         delete(session, extras, lambda _: True, at_once=True)
+        for held in (one for one in inventory.of_all(self.environment) if one.commands and extras):
+            held.commands = {}  # what they made there has gone too, so the next `up` runs them again
+            inventory.save(self.environment, held)
+            with self.environment.changing() as record:
+                record.last_up.surroundings = None
         return len(extras)
 
     def _departure(self, session: Session, purge: bool) -> "Departure":

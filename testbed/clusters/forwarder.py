@@ -60,6 +60,12 @@ def _wait(environment: Environment, forward: Forward, to_run: bool) -> None:
 
 def ensure(environment: Environment, held: Inventory, wanted: dict[str, Data]) -> None:
     """A forward keeps its port, even after this machine has restarted, unless another program has taken that."""
+    declared = environment.record.parts or [held.part]
+    for gone in (one for one in inventory.of_all(environment) if one.forwards and one.part not in declared):
+        ended, gone.forwards = gone.forwards, {}  # it is pruned only later, and this part may want its port
+        inventory.save(environment, gone)
+        for old in ended.values():
+            _wait(environment, old, to_run=False)
     before, held.forwards = held.forwards, {name: Forward(**one) for name, one in wanted.items()}
     for name, one in held.forwards.items():
         one.local = before[name].local if name in before and one.asked in (0, before[name].local) else 0

@@ -59,7 +59,7 @@ class Addon(Installation):
                 raise Refusal(f"{arguments.where}: `after` names {other!r}, which is no earlier add-on of its cluster.")
             super().__init__(name, registrar, registrar.planner.addon(addon), opts)
         names = [one.variable for one in addon.forward]
-        addresses = Output.all(*(one.stdout for one in self._last)).apply(  # type: ignore[attr-defined]
+        addresses = Output.all(*(one.urn for one in self._last)).apply(
             lambda _: {name: late_values.forwards(registrar.environment).get(name, "") for name in names}
         )
         self._publish(

@@ -65,7 +65,7 @@ class Testbed(pulumi.ComponentResource):
             whole = Planned.of(name, given, arguments.settings(given))
             settings = whole.planner.settings
             generated = generate(whole.environment, addons.in_order(settings.addons), settings.ready_timeout)
-            plan = whole.planner.whole()
+            whole, plan = whole.whole()
             transforms = Transforms(opts, whole.transformed)
             transforms.reach(plan.parts, naming.scope(name), self, whole.planner.notes)
         super().__init__("testbed:index:Testbed", name, None, transforms.for_pulumi)

@@ -1,10 +1,9 @@
 """Moves an environment from `upgradeFrom` to its own source."""
 
-import os
 from contextlib import nullcontext
 
 from testbed import clusters
-from testbed.clients import processes, tools
+from testbed.clients import tools
 from testbed.clusters.interface import Say
 from testbed.core import objects, pods, secrets
 from testbed.core.data import Data, dig
@@ -45,10 +44,9 @@ def _staged(environment: Environment) -> dict[str, list[Data]]:
     return {part: staged(session, record.namespace, part) for part in record.upgrades}
 
 
-def upgrade(environment: Environment, say: Say, is_lent: bool = False) -> list[str]:
-    """Returns the workloads whose pods were replaced or restarted. A run that lends it holds its lock."""
-    is_inside_run = os.environ.get(processes.MARK) == environment.cluster or is_lent
-    with nullcontext() if is_inside_run else locks.held(environment, "upgrade"):
+def upgrade(environment: Environment, say: Say) -> list[str]:
+    """Returns the workloads whose pods were replaced or restarted."""
+    with nullcontext() if locks.is_held_by_a_run(environment) else locks.held(environment, "upgrade"):
         parts, cluster = _staged(environment), clusters.of(environment)
         tools.extend_path()
         before = _running(cluster.session())
@@ -58,6 +56,7 @@ def upgrade(environment: Environment, say: Say, is_lent: bool = False) -> list[s
             say(f"upgrading {part}")
             secrets.learn(secrets.held_by(item for task in tasks for item in dig(task, "objects", [])))
             step = Step(cluster, record.generation, record.ready_timeout, part)
+            step.may_mend, step.inventory.commands = False, {}
             try:
                 for task in tasks:
                     Task.decoded(task).run(step)

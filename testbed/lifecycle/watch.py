@@ -1,6 +1,7 @@
 """Tells when a stack's inputs have been edited."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,21 +19,16 @@ def places(stack: Stack) -> set[Path]:
     settings = stack.settings
     named: list[Any] = [stack.stacks, stack.file, settings.checkout, settings.kind_config]
     for addon in settings.addons:
-        built = [
-            place
-            for one in addon.images
-            for place in [one.context, Path(one.context, one.dockerfile), *one.contexts.values()]
-        ]
-        named += [
-            *addon.paths,
-            *built,
-            *(Path(one.dir, name.split("*")[0]) for one in addon.commands for name in one.inputs),
-        ]
+        named += [*addon.paths, *(addon.earlier.paths if addon.upgrade_from else [])]
+        for image in addon.images:
+            named += [image.context, Path(image.context, image.dockerfile), *image.contexts.values()]
+            named += [Path(image.context, name.split("*")[0]) for name in image.inputs]
+        named += [Path(one.dir, name.split("*")[0]) for one in addon.commands for name in one.inputs]
         named += [
             next((one for one in Path(text).parents if (one / ".git").exists()), None) for text in addon.kustomize
         ]
     paths = {Path(one).resolve() for one in named if one and Path(one).is_absolute()}
-    folders = {next(one for one in [path, *path.parents] if one.is_dir()) for path in paths}
+    folders = {one for path in paths if (one := path if path.is_dir() else path.parent).is_dir() and one != one.parent}
     return {one for one in folders if folders.isdisjoint(one.parents)}
 
 
@@ -56,3 +52,21 @@ def edits(folders: set[Path], seen: dict[str, str]) -> Iterator[list[str]]:
         if changed or is_first:
             is_first = False
             yield changed
+
+
+class Noise:
+    """The files that change while `up` is at work and make no difference to it, such as a log."""
+
+    def __init__(self) -> None:
+        self._files, self._until = set[str](), 0.0
+
+    def _by_up(self, changed: list[str]) -> set[str]:
+        return {path for path in changed if not Path(path).exists() or Path(path).stat().st_mtime <= self._until}
+
+    def covers(self, changed: list[str]) -> bool:
+        return bool(changed) and set(changed) <= self._files & self._by_up(changed)
+
+    def learn(self, changed: list[str], made_a_difference: bool) -> None:
+        """After the `up` that these files caused."""
+        self._files |= set() if made_a_difference else self._by_up(changed)
+        self._until = time.time() + 0.2

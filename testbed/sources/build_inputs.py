@@ -170,7 +170,8 @@ def digests(build: Build, is_doubted: bool = False) -> dict[str, str]:
     contexts = {
         name: one if _REMOTE.match(one) else os.path.relpath(one, build.context) for name, one in build.contexts.items()
     }
-    root, settings = Path(build.context).resolve(), [build.target, build.args, contexts, build.command]
+    file = os.path.relpath(Path(build.context, build.dockerfile), build.context)
+    root, settings = Path(build.context).resolve(), [file, build.target, build.args, contexts, build.command]
     paths = sorted(_paths(build, is_doubted))
     files = {os.path.relpath(path, root): digest(path.lstat().st_mode, _content(path)) for path in paths}
     return files | {"its settings": digest(settings, [os.environ.get(name) for name in _VARIABLES])}

@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from testbed.clients import shell
-from testbed.core import secrets, yamlfile
+from testbed.core import objects, secrets, yamlfile
 from testbed.core.data import Data, dig, merged, to_json, walk
 from testbed.core.errors import Failure, Refusal
 from testbed.core.objects import ORIGIN, body, is_crd, title
@@ -164,10 +164,11 @@ def patched(items: list[Data], patches: list[Data]) -> list[Data | None]:
     def is_private(result: list[Data]) -> object:
         return secrets.held_by(result) or secrets.named_in([one for one in result if not is_crd(one)])
 
+    numbers = {objects.key(one): at for at, one in enumerate(items)}
     found: list[Data | None] = [None] * len(items)
     for item in cache.memo(["patches", numbered, patches], build, is_private):
-        if (at := dig(item, "metadata.annotations", {}).pop(_NUMBER, None)) is None:
-            raise Refusal(f"A patch replaces all annotations of {title(item)}. Add or remove them one by one.")
+        if (at := dig(item, "metadata.annotations", {}).pop(_NUMBER, numbers.get(objects.key(item)))) is None:
+            raise Refusal(f"A patch renames {title(item)} and replaces all its annotations. Do only one of these.")
         item["metadata"] = {key: value for key, value in item["metadata"].items() if value != {}}
         found[int(at)] = body(item)
     return found

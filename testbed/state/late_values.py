@@ -35,7 +35,7 @@ def filled(variables: dict[str, str], environment: Environment) -> dict[str, str
     def value(name: str, planned: str) -> str:
         if planned == late.CONTEXT:
             return str(yamlfile.document(environment.kubeconfig)["current-context"])
-        if planned == late.FORWARD:
+        if planned.startswith(late.FORWARD):
             return forwards(environment).get(name, "")
         if planned == late.FREE_NODE_PORT:
             return str(next(ports, _NODE_PORTS[0]))

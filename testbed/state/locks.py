@@ -61,6 +61,13 @@ def is_held(environment: Environment) -> bool:
         return True
 
 
+def is_held_by_a_run(environment: Environment) -> bool:
+    """A run lends the environment to its tests, which may then work on it."""
+    with suppress(OSError):
+        return is_held(environment) and _path(environment).with_suffix(".holder").read_text().startswith("testbed run")
+    return False
+
+
 def pulumi_runs(environment: Environment) -> bool:
     """Whether Pulumi is running the program now. Plain `pulumi up` takes no lock of ours."""
     program = environment.readable_record.last_up.program

@@ -16,4 +16,4 @@ def variables(environment: Environment) -> dict[str, str]:
     published = environment.record
     named = {f"TESTBED_OUT_{name.upper()}": as_text(value) for name, value in published.outputs.items()}
     planned = late_values.filled(published.variables, environment)
-    return {"KUBECONFIG": str(environment.kubeconfig), **named, **planned}
+    return {"KUBECONFIG": str(environment.kubeconfig), "TESTBED_STACK": environment.stack, **named, **planned}

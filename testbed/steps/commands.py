@@ -20,8 +20,8 @@ class RunCommand(Task):
     inputs: str
 
     def run(self, step: "Step") -> None:
-        key = digest(self.words, self.folder)
-        if not self.inputs or step.inventory.commands.get(key) != self.inputs:
+        key, inputs = digest(self.words, self.folder), digest(self.inputs, self.variables)
+        if not self.inputs or step.inventory.commands.get(key) != inputs:
             step.run(self.words, self.folder, self.variables, self.timeout or step.timeout)
-            step.inventory.commands[key] = self.inputs
+            step.inventory.commands[key] = inputs
             step.save()

@@ -26,6 +26,9 @@ def _say(text: str) -> None:
 
 
 class Step(Session):
+    # Whether its waits may replace pods that would otherwise stay as they are.
+    may_mend = True
+
     def __init__(self, cluster: Cluster, generation: str, timeout: int, part: str = "") -> None:
         super().__init__(cluster.environment, cluster.connect, cluster.is_shared, _say, timeout)
         self.cluster, self.engine, self.generation, self.part = cluster, cluster.engine, generation, part

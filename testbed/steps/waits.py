@@ -54,7 +54,13 @@ class _Crashes:
         # A new pod need not sit out a back-off of minutes.
         again = [pod for pod in excused if pods.restart_count(pod) > 2 and _workload_name(pod) not in self._restarted]
         self._restarted |= set(map(_workload_name, again))
-        step.delete([pod for pod in again if dig(pod, "spec.restartPolicy") == "Always" and objects.owners(pod)])
+        step.delete(
+            [
+                pod
+                for pod in again
+                if dig(pod, "spec.restartPolicy") == "Always" and objects.owners(pod) and step.may_mend
+            ]
+        )
         return [pod for pod in late if pod not in excused]
 
 
@@ -83,14 +89,16 @@ def _wait_for(step: "Step", what: str, entries: dict[str, "Entry"]) -> None:
         for key, entry in entries.items():
             item, own = found.get(key, {}), owned.get(key, [])
             for pod in own if dig(item, "status.observedGeneration") and not status.is_outdated(item) else []:
-                if _is_stranded(item, pod) and not dig(pod, "metadata.deletionTimestamp"):
+                if step.may_mend and _is_stranded(item, pod) and not dig(pod, "metadata.deletionTimestamp"):
                     step.delete([pod])
             _let_expire(step, entry, item)
+            stays_old = not step.may_mend and dig(item, "spec.updateStrategy.type") == "OnDelete"
             is_idle = entry.runs_pods and dig(item, "spec.replicas") == 0
             reason = (
                 "it is scaled to zero"
                 if is_idle
-                else status.shortfall(item) or ((own or key in workloads) and _without_pods(item, own))
+                else (not stays_old and status.shortfall(item))
+                or ((own or key in workloads) and _without_pods(item, own))
             )
             if reason and (item or not entry.may_vanish):
                 late[key] = f"{objects.title(objects.named_by(key, entry.api_version))}: {reason}"

@@ -384,3 +384,11 @@ def test_a_transform_reaches_each_of_many_objects_and_a_charts_once(option):
 def test_a_scheduler_is_part_of_its_clusters_identity():
     found = preview(lambda: Scheduler("s", {"cluster": Cluster("c"), "scheduler": "kai"}))
     assert json.loads(found["c/claim the name"].inputs["stdin"])["tasks"][0]["identity"]["scheduler"] == "kai"
+
+
+@needs_helm
+def test_a_password_that_a_chart_puts_into_a_config_map_stays_out_of_the_state():
+    template = make("v1", "ConfigMap", "a", data={"conf": "requirepass {{ .Values.password }}"})
+    write(Path.cwd(), CHART | {"chart/templates/a.yaml": template})
+    found = str(list(preview(lambda: web(Cluster("c"), chart="chart", values={"password": "hunter2hunter2"}))))
+    assert "requirepass [secret]" in found and "hunter2" not in found

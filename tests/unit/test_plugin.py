@@ -67,3 +67,9 @@ def test_it_costs_nothing_when_unused(pytester):
         "def test_it(): assert {m for m in sys.modules if 'testbed' in m} == {'testbed', 'testbed.pytest_plugin'}"
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def test_no_test_sees_the_developers_kubeconfig_even_as_it_is_imported(pytester, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", "/the/developers")
+    pytester.makepyfile("import os\nSEEN = os.environ['KUBECONFIG']\ndef test_it(): assert 'tb-sim-kai' in SEEN")
+    pytester.runpytest("--testbed-stack=sim-kai").assert_outcomes(passed=1)

@@ -155,3 +155,8 @@ def test_no_modules_of_the_catalog_import_each_other_even_for_types():
 
     order = graphlib.TopologicalSorter({name: imported(path) & set(files) for name, path in files.items()})
     assert len(list(order.static_order())) == len(files)
+
+
+def test_two_dockerfiles_in_one_context_have_archives_of_their_own(tmp_path):
+    write(tmp_path, dict.fromkeys(["one", "other"], "FROM scratch\nCOPY . /\n"))
+    assert len({archives.path_of(tmp_path, Build("a", "a:1", str(tmp_path), name)) for name in ("one", "other")}) == 2

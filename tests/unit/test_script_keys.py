@@ -229,3 +229,27 @@ def test_watch_tells_of_an_edit_but_not_of_the_same_content_again(project):
     assert next(edits) == [str(project / "app/main")]
     write(project, {"app/main": "one", "web.yaml": web("b:1")})
     assert next(edits) == [str(project / "web.yaml")]
+
+
+def test_a_log_that_up_writes_causes_one_more_up_and_not_endless_ones(project):
+    noise, log = watch.Noise(), [str(write(project, {"build.log": ""}) / "build.log")]
+    noise.learn([], made_a_difference=True)
+    assert not noise.covers(log)
+    noise.learn(log, made_a_difference=False)
+    assert noise.covers(log) and not noise.covers([*log, str(project / "web.yaml")])
+    assert watch.places(stack_of(project, {"manifests": "/nowhere/x.yaml"})) == {project}
+
+
+def test_two_add_ons_cannot_forward_under_one_variable(project):
+    with pytest.raises(Refusal, match="already exports another WEB_ADDRESS"):
+        planned(project, {"forward": [{"service": "web"}]}, {"name": "other", "forward": [{"service": "web"}]})
+
+
+def test_a_patch_may_give_an_object_its_annotations(project):
+    patch = {
+        "target": {"kind": "Deployment"},
+        "patch": [{"op": "add", "path": "/metadata/annotations", "value": {"a": "b"}}],
+    }
+    assert found(planned(project, {"manifests": "web.yaml", "patches": [patch]}))[0]["metadata"]["annotations"] == {
+        "a": "b"
+    }

@@ -36,7 +36,7 @@ _ANNOTATIONS = {
 def described(parts: list[Part]) -> Data:
     """A component's inputs, which a preview shows field by field."""
     secrets.learn(secrets.held_by(item for part in parts for item in part.manifest()))
-    masker = secrets.Masker()
+    masker = secrets.Masker(secrets.named_in([part.chart.values for part in parts if part.chart]))
     images = {name: image for part in parts for name, image in part.named_images.items()}
     charts = {
         part.chart.release: {"values": masker.data(part.chart.values, are_values=True)} for part in parts if part.chart
@@ -172,7 +172,7 @@ def _install(registrar: Registrar, part: Part, options: ResourceOptions, for_pod
 
 def register(registrar: Registrar, part: Part, options: ResourceOptions, own_holder: bool = True) -> list[Resource]:
     """Returns the resources that end the part."""
-    loads = []
+    loads, recorded = list[Resource](), list[Resource]()
     if not own_holder:
         loads = register_images(registrar, part, options)
     elif part.images or part.optional_images or part.on_demand or part.builds:
@@ -182,7 +182,8 @@ def register(registrar: Registrar, part: Part, options: ResourceOptions, own_hol
     for_pods = [*loads, *(resource for name in part.pods_after for resource in registrar.last[name])]
     last, tasks = [*(resource for name in part.after for resource in registrar.last[name]), *for_pods], part.ready
     if part.objects or part.chart:
-        last = _install(registrar, part, options, for_pods)
+        installed, *recorded = _install(registrar, part, options, for_pods)
+        last = [installed]  # the objects are made by now, so nothing waits for Pulumi to record them
     else:
         tasks = [*part.before, *tasks]
 
@@ -209,4 +210,4 @@ def register(registrar: Registrar, part: Part, options: ResourceOptions, own_hol
             ),
         ]
     registrar.last[part.name] = last
-    return last
+    return [*last, *recorded]

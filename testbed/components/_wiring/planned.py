@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pulumi
 
+from testbed import clusters
+from testbed.catalog.model import Plan
 from testbed.catalog.planner import Planner
 from testbed.components._wiring import guest, naming
 from testbed.components._wiring.transforms import Transformed
@@ -13,7 +15,7 @@ from testbed.config.addons import Addon
 from testbed.config.settings import Settings
 from testbed.core.data import Data
 from testbed.core.errors import NOTE, Refusal
-from testbed.lifecycle import generators
+from testbed.lifecycle import generators, last_up
 from testbed.sources.mirror import Mirror
 from testbed.sources.reader import Reader
 from testbed.state import migrations
@@ -40,6 +42,18 @@ class Planned:
 
         return cls(given, environment, _at_live_version(environment, given, settings, planner) or planner(settings))
 
+    def whole(self) -> tuple["Planned", Plan]:
+        """A cluster that has to be made anew starts at its `upgradeFrom` again."""
+        planner, plan, record = self.planner, self.planner.whole(), self.environment.record
+        if not planner.is_upgraded or record.location:
+            return self, plan
+        is_there = record.layout.nodes[0] in clusters.of(self.environment).containers()
+        if is_there and not last_up.differences(record.identity, planner.identity):
+            return self, plan
+        fresh = Planner(planner.settings, Reader(Mirror(), planner.settings.kubernetes), planner.environment_id)
+        fresh.has_generated = planner.has_generated
+        return replace(self, planner=fresh), fresh.whole()
+
 
 def _at_live_version(
     environment: Environment, given: Data, settings: Settings, planner: Callable[[Settings], Planner]
@@ -63,4 +77,10 @@ def generate(environment: Environment, addons: list[Addon], timeout: int) -> dic
     if pulumi.runtime.is_dry_run():
         return {}
     before = environment.record.generated
-    return generators.run(addons, timeout, before, environment.kubeconfig, lambda text: pulumi.warn(NOTE + text))
+
+    def announce(text: str) -> None:
+        pulumi.warn(NOTE + text)
+        with environment.changing() as record:  # should this `up` fail, the next one must run it again
+            record.generated = before
+
+    return generators.run(addons, timeout, before, environment.kubeconfig, announce)
