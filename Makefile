@@ -1,6 +1,7 @@
 STACK ?= cpu-default
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLED := .venv/installed
 
 .PHONY: install up down lint test chaos bench schemas
 
@@ -16,7 +17,7 @@ install: .venv/installed-test .venv/installed-lint
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
 
-up down: .venv/installed
+up down: $(INSTALLED)
 	$(BIN)/testbed $@ "$(STACK)"
 
 lint: .venv/installed-lint

@@ -40,10 +40,12 @@ def files(folder: Path | None = None) -> dict[str, Path]:
 def of_project() -> Path | None:
     """The folder `stacks` of the project that we are in."""
     for folder in (Path.cwd(), *Path.cwd().parents):
-        found = [] if folder == PROJECT else list(folder.glob("stacks/Pulumi.*.y*ml"))
+        if (folder / "testbed/config/stacks.py").exists():  # a clone of testbed, whose stacks are the shipped ones
+            break
+        found = folder.glob("stacks/Pulumi.*.y*ml")
         if any(re.search(rb"(?im)^\s+[\"']?testbed:", yamlfile.read_bytes(file)) for file in found):
             return folder / "stacks"
-        if folder == PROJECT or (folder / ".git").exists():
+        if (folder / ".git").exists():
             break
     return None
 

@@ -3,7 +3,7 @@
 from testbed.clusters.interface import Cluster
 from testbed.core import objects
 from testbed.core.errors import Failure, Refusal
-from testbed.objects import baseline
+from testbed.objects import baseline, dependents
 
 # How the command knows this refusal among the program's.
 ADVICE = "Save what you need and add --replace, or use --name for a second environment."
@@ -18,9 +18,8 @@ def _at_stake(cluster: Cluster) -> str:
         things = [*baseline.extras(session), *session.kube.all("v1", "PersistentVolumeClaim", brief=True)]
     except Failure as error:
         return f"What it holds is not known: {error}."
-    titles = list(
-        dict.fromkeys(objects.title(one) for one in sorted(things, key=lambda one: bool(objects.owners(one))))
-    )
+    things.sort(key=lambda one: bool(objects.owners(one)) or dependents.is_kept_by_kubernetes(one))
+    titles = list(dict.fromkeys(map(objects.title, things)))
     if titles:
         more = f" and {len(titles) - _MOST_NAMED} more" if titles[_MOST_NAMED:] else ""
         return f"That loses {', '.join(titles[:_MOST_NAMED])}{more}."

@@ -2,11 +2,12 @@
 
 import re
 import shutil
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from testbed.clients import processes, shell
@@ -16,6 +17,15 @@ from testbed.core import yamlfile
 from testbed.core.errors import Refusal
 from testbed.core.home import home
 from testbed.sources import releases
+
+
+def _ports() -> dict[str, int]:
+    """kwokctl counts down from 32767, so two checks at once would choose the same."""
+    with ExitStack() as held:
+        return {
+            name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            for name in ("etcdPort", "etcdPeerPort", "kubeApiserverPort", "kwokControllerPort")
+        }
 
 
 def _config(kubernetes: str, flags: dict[str, str]) -> str:
@@ -34,7 +44,7 @@ def _config(kubernetes: str, flags: dict[str, str]) -> str:
     arguments |= flags
     patch = {"name": "kube-apiserver", "extraArgs": [{"key": key, "value": value} for key, value in arguments.items()]}
     head = {"apiVersion": "config.kwok.x-k8s.io/v1alpha1", "kind": "KwokctlConfiguration"}
-    return yamlfile.dump(head | {"options": options, "componentsPatches": [patch]})
+    return yamlfile.dump(head | {"options": options | _ports(), "componentsPatches": [patch]})
 
 
 def _remove(folder: Path) -> None:

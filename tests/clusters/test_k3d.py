@@ -31,7 +31,7 @@ def test_a_stack_goes_up_and_down(user):
     script = 'kubectl get nodes -oname; docker ps --filter "name=$TESTBED_OUT_CLUSTER_NAME"'
     done = user.testbed("run", *BARE, "--set=registry=true", "--", "sh", "-c", script)
     assert done.stdout.startswith("node/k3d-tb-cpu-default-")
-    assert done.stdout.count("127.0.0.1:") == done.stdout.count("->") == 3
+    assert done.stdout.count("127.0.0.1:") == done.stdout.count("->") == 2
 
 
 def test_a_failed_create_leaks_nothing(user):

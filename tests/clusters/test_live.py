@@ -180,7 +180,7 @@ def test_a_chart_takes_over_nothing_of_the_users_however_often_it_tries(shell, c
     cluster.kubectl("create", "configmap", "ledger", "-n=shop", "--from-literal=owner=me", "--field-manager=helm")
     write(project, {"chart/templates/ledger.yaml": make("v1", "ConfigMap", "ledger", data={"owner": "chart"})})
     for _ in range(2):
-        assert "cannot be imported" in shell.testbed("up", STACK, status=1).stderr
+        assert "ConfigMap shop/ledger exists, and is not this stack's" in shell.testbed("up", STACK, status=1).stderr
     (project / "chart/templates/ledger.yaml").unlink()
     shell.testbed("up", STACK)
     assert cluster.get("configmap", "ledger", "-n=shop")["data"] == {"owner": "me"}
@@ -217,7 +217,7 @@ def test_a_reused_environment_is_reset_first(shell, cluster):
 def test_a_refused_run_spares_it_and_destroy_leaves_nothing(shell, cluster, before):
     absent = "--set=addons=[{name: a, manifests: absent.yaml}]"
     said = shell.testbed("run", STACK, absent, "--", "true", status=2).stderr
-    assert "this run will take it down" in said and "absent.yaml does not exist" in said
+    assert "uses it and keeps it" in said and "absent.yaml does not exist" in said
     assert shell.listed()[STACK]["health"] == "ready"
     shell.pulumi("destroy", STACK)
     assert inventory.difference(shell, before) == set()

@@ -118,7 +118,7 @@ def test_an_upgrade_runs_hooks_and_patches_under_helm_3_and_says_what_restarted(
     user = shop.user.finding(helm_3)
     assert user.run("helm", "version", "--short").stdout.startswith("v3") and page(shop, "API") == "old"
     assert user.testbed("upgrade").stdout.endswith("These restarted:\n  Deployment api/api\n")
-    assert page(shop, "API") == "new one" and shop.get("pod", "hook", "-n=api")["status"]["phase"] == "Succeeded"
+    assert page(shop, "API") == "new two" and shop.get("pod", "hook", "-n=api")["status"]["phase"] == "Succeeded"
     assert shop.get("deployment", "api", "-n=api")["spec"]["revisionHistoryLimit"] == 2
     assert (
         "is healthy" in user.testbed("status").stdout
@@ -129,4 +129,4 @@ def test_an_upgrade_runs_hooks_and_patches_under_helm_3_and_says_what_restarted(
 def test_up_goes_on_from_the_upgrade(shop):
     edit(shop.user.cwd / "new/templates/all.yaml", "value: new", "value: newer")
     shop.user.testbed("up")
-    assert page(shop, "API") == "newer one"
+    assert page(shop, "API") == "newer two"

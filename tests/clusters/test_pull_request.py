@@ -87,7 +87,7 @@ def test_one_changed_image_is_a_diff_of_a_few_lines_and_a_misspelt_field_fails_t
     lines = (
         user.having(DOCKER_HOST="unix:///none").testbed("diff", "--base=HEAD", "--source", checkout).stdout.splitlines()
     )
-    assert lines[:2] == ["@@ all 10 stacks @@", "~ ClusterTrainingRuntime torch-distributed"] and len(lines) == 7
+    assert lines[:2] == ["@@ all 10 stacks @@", "~ ClusterTrainingRuntime torch-distributed"] and len(lines) == 9
     assert "is not compared" in lines[5]  # this checkout has no chart for the Helm suite
 
     edit(runtime, "numNodes", "numNode")

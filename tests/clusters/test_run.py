@@ -108,7 +108,9 @@ def test_homes_share_an_engine_and_sweep_takes_only_what_is_due(user, bystander)
         write(user.cwd, {"docker": '#!/bin/sh\n[ ! -e "$0.broken" ] || exit 1\nPATH=${PATH#*:} exec docker "$@"\n'})
         (user.cwd / "docker").chmod(0o755)
         fragile = user.evaluating().finding(user.cwd)
-        assert "error:" in fragile.testbed("run", name, "--", "touch", "docker.broken", status=1).stderr
+        user.testbed("down", name)  # a run keeps what it finds up
+        said = fragile.testbed("run", *BARE, "--name", name, "--", "touch", "docker.broken", status=1).stderr
+        assert "error:" in said
         eventually(lambda: not inventory.processes(user))  # the watchdog's second try
         assert user.listed()[name]["health"] == "orphaned"
         (user.cwd / "docker.broken").unlink()

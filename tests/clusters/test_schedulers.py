@@ -64,7 +64,9 @@ def test_sim_default_does_what_it_declares_and_holds_nothing_of_kai(machine):
     machine.run(LAB, "checkout", checkout := machine.cwd / "charted")
     give_trainer_a_chart(machine, checkout)
     by_helm = ["--source", checkout, "--set=install=helm", "--set=runtimes=torch-distributed"]
-    assert "Making the cluster anew" in machine.testbed("up", NAME, "--set=scheduler=default", *by_helm).stderr
+    up = ["up", NAME, "--set=scheduler=default", *by_helm]
+    assert "That loses " in machine.testbed(*up, status=2).stderr
+    assert "Making the cluster anew" in machine.testbed(*up, "--replace").stderr
     cluster = machine.cluster(NAME)
     assert jobs.observed_capabilities(cluster) == cluster.output("capabilities") == "gpu"
     assert "kai" not in cluster.kubectl("get", "crds,namespaces,mutatingwebhookconfigurations", "--output=name")

@@ -72,7 +72,7 @@ def test_each_key_of_an_add_on_shows_as_the_stack_spells_it(tmp_path):
             ],
         }
 
-    files = {"all.yaml": thing(size="${SIZE}"), "seed/rows": "1", "app/main": "1"}
+    files = {"all.yaml": thing(size="${SIZE}"), "seed/rows": "1", "app/main": "1", "dir-1/a": "", "dir-2/a": ""}
     root = repository(tmp_path / "r", addon(1), files)
     write(root, {"Pulumi.s.yaml": stack(workload="none", addons=[{"name": "web", **addon(2)}]), "seed/rows": "2"})
     found = diff(root)
