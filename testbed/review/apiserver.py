@@ -54,14 +54,16 @@ def _remove(folder: Path) -> None:
 
 def _start(folder: Path, kubernetes: str) -> None:
     """kwokctl would wait four minutes for a server that has refused its flags, and then report success."""
-    env = shell.environ({"KWOK_WORKDIR": str(folder), processes.MARK: folder.name})
+    # kwokctl cuts KWOK_WORKDIR at its first space, so it is left to work under HOME.
+    env = shell.environ({"HOME": str(folder), processes.MARK: folder.name})
+    env.pop("KWOK_WORKDIR", None)
     files = ["--config=config.yaml", f"--kubeconfig={folder}/kubeconfig"]  # it reads --config as CSV
     with ThreadPoolExecutor(1) as pool:
         command = ["kwokctl", "create", "cluster", "--wait=2m", *files]
         started = pool.submit(shell.run, *command, env=env, cwd=folder, timeout=900)
         try:
             while not wait([started], 0.5).done:
-                for log in folder.glob("clusters/*/logs/kube-apiserver.log"):
+                for log in folder.glob(".kwok/clusters/*/logs/kube-apiserver.log"):
                     if said := re.search(r'^Error: (.*)|"command failed" err=(.*)', log.read_text("latin-1"), re.M):
                         raise Refusal(
                             f"The API server of Kubernetes {kubernetes} does not start: {said[1] or said[2]}\n"

@@ -62,13 +62,14 @@ def test_transforms_ignore_changes_target_and_protect(user, request):
         assert [one["stamps"] for one in held().values()] == ["x"] * 4
         for name in ("kept", "charted-kept"):
             cluster.kubectl("patch", "configmap", name, "-n=app", '--patch={"data": {"theirs": "b"}}')
-        write(user.cwd, {"app.yaml": plain})
         shell = shell.having(STAMP="y")
+        shell.run("pulumi", "up", "--yes", "--skip-preview", "--target=**::c/guard")
+        assert shell.listed()["mine/dev/c"]["health"] != "ready" and held()["plain"]["stamps"] == "x"
+
+        write(user.cwd, {"app.yaml": plain})
         preview = shell.run("pulumi", "preview", "--diff").stdout
         assert "charted-kept" in preview and preview.count('"x" => "y"') == 3
 
-        shell.run("pulumi", "up", "--yes", "--skip-preview", "--target=**::c/guard")
-        assert shell.listed()["mine/dev/c"]["health"] != "ready" and held()["plain"]["stamps"] == "x"
         shell.pulumi("up", "dev")
         kept = {"theirs": "b", "stamps": "y"}
         assert held() == {"kept": kept, "charted-kept": kept, "plain": {"key": "a", "stamps": "y"}}

@@ -65,6 +65,7 @@ def test_the_outputs_are_the_same_everywhere(shell):
     assert set(outputs) == {
         "kubeconfig",
         "cluster_name",
+        "namespace",
         "scheduler_name",
         "queue",
         "capabilities",

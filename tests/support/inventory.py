@@ -71,4 +71,4 @@ def difference(user, before, seconds=15, excused=lambda thing: False):
 def unchanged(user, seconds=15):
     before = take(user)
     yield
-    assert difference(user, before, seconds) == set()
+    assert not (changed := difference(user, before, seconds)), changed
