@@ -99,11 +99,12 @@ def _export(site: Site, addon: Addon) -> None:
 
 def _commands(site: Site, addon: Addon) -> list[RunCommand]:
     outputs = {"namespace": site.namespace, "scheduler_name": site.scheduler.name, "queue": site.scheduler.queue}
-    variables = built_images.in_variables(addon.variables, site.built) | site.variables
+    own = built_images.in_variables(addon.variables, site.built)
+    variables = own | site.variables
     variables |= {f"TESTBED_OUT_{name.upper()}": value for name, value in outputs.items()}
     return [
         RunCommand(
-            with_variables(one.run, built_images.in_variables(addon.variables, site.built)),
+            with_variables(one.run, own),
             one.dir,
             variables,
             one.timeout,

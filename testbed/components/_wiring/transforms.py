@@ -12,7 +12,7 @@ from pulumi.runtime.sync_await import _sync_await
 from testbed.catalog.model import Part
 from testbed.components._wiring import arguments
 from testbed.core import objects, patching
-from testbed.core.data import Data
+from testbed.core.data import Data, with_texts
 from testbed.core.errors import Refusal
 
 # By type and name, the options that each transformed object ended with.
@@ -103,7 +103,8 @@ class Watch:
         self.options = ResourceOptions(hooks=pulumi.ResourceHookBinding(before_create=[hook], before_update=[hook]))
 
     def expect(self, kind: str, name: str, fields: Data) -> None:
-        self._given[kind, name] = _snapshot(fields)
+        # A copy that shares only the Outputs, since a parent's transformation may change the rest in place.
+        self._given[kind, name] = with_texts(fields, lambda text: text)
 
     def _check(self, args: pulumi.ResourceHookArgs) -> None:
         if (given := self._given.get((args.type, args.name))) and not _is_within(given, dict(args.new_inputs or {})):
@@ -111,10 +112,3 @@ class Watch:
                 f"A transform of a parent or of the stack changes {args.name}, but could not reach every object, nor "
                 "any before it is made. Give it to the testbed component's own `transforms`, or have it skip these."
             )
-
-
-def _snapshot(data: Any) -> Any:
-    """Outputs are shared. A parent's transformation may change the rest in place."""
-    if isinstance(data, dict):
-        return {key: _snapshot(value) for key, value in data.items()}
-    return list(map(_snapshot, data)) if isinstance(data, list) else data
