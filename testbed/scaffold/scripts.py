@@ -134,13 +134,17 @@ def make(checkout: Checkout, file: Path) -> Iterator[Command]:
             target = found[1]
 
 
+def python_nodes(text: str) -> list[ast.AST]:
+    """Every node of its syntax tree, or none if it does not parse."""
+    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return list(ast.walk(ast.parse(text)))
+    return []
+
+
 def python(checkout: Checkout, file: Path) -> Iterator[Command]:
     """Each list may be a command's arguments."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(checkout.text(file))))
-    except (SyntaxError, ValueError, RecursionError):
-        return
+    nodes = python_nodes(checkout.text(file))
     constants = {
         ast.unparse(node.targets[0]): str(node.value.value)
         for node in nodes

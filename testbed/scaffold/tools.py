@@ -1,7 +1,6 @@
 """What the files of Skaffold, Tilt, chartpress and GitHub Actions say. Any part of one may have any shape."""
 
 import ast
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -84,9 +83,7 @@ def chartpress(checkout: Checkout, file: Path) -> Iterator[Claim]:
 def tilt(checkout: Checkout, file: Path) -> Iterator[Claim]:
     """Starlark parses as Python. Only literals, and names for them, are understood."""
     source, here = Source(Trust.DEPLOYS, str(file)), file.parent
-    nodes: list[ast.AST] = []
-    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
-        nodes = list(ast.walk(ast.parse(checkout.text(file))))
+    nodes = scripts.python_nodes(checkout.text(file))
     named = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
 
     def literal(node: ast.expr) -> Any:
