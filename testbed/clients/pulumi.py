@@ -17,19 +17,24 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 from filelock import FileLock
 
 from testbed.clients import processes, shell
-from testbed.core.data import Data, dig
+from testbed.core import scratch
+from testbed.core.data import Data, dig, digest
 from testbed.core.errors import Failure, tail
 from testbed.core.home import PROJECT, backend, home, own_backend
 
 # The salt of the empty passphrase. Every shipped stack file carries it, or Pulumi would write one.
 SALT = "v1:HIsQDQi5Vyw=:v1:65s/TYj8wQA1P8Sm:lR4cE1hzVRjWrHkT0cL+VNvGPwjpjg=="
 _CANCEL_SECONDS = 5
+# Where the program listens, in the folder that Pulumi runs in.
+_HOST = "unix:program.socket"
 _PATH_VARIABLES = [f"TESTBED_{name}" for name in ("SOURCE", "STACKS", "MIRROR", "BUILDS", "KIND_CONFIG", "KUBECONFIG")]
 
 
@@ -70,9 +75,8 @@ class State:
     @contextmanager
     def _project(self, config: Data | None = None) -> Iterator[tuple[Path, dict[str, str]]]:
         """Pulumi writes beside its project, so it gets a private one. Its temporary files go there too."""
-        (home() / "runs").mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=home() / "runs", prefix=f"{self.mark}-", ignore_cleanup_errors=True) as name:
-            folder, file = Path(name), {"encryptionsalt": SALT} | (config or {})
+        with scratch.of_a_run(self.mark) as folder:
+            file = {"encryptionsalt": SALT} | (config or {})
             shutil.copyfile(PROJECT / "Pulumi.yaml", folder / "Pulumi.yaml")
             (folder / "__main__.py").symlink_to(PROJECT / "__main__.py")
             (folder / "stacks").mkdir()
@@ -83,7 +87,7 @@ class State:
             configs = filter(None, os.environ.get("KUBECONFIG", "").split(os.pathsep))
             absolute["KUBECONFIG"] = os.pathsep.join(str(Path(path).absolute()) for path in configs)
             # Pulumi and its plugins spend a fifth of their time collecting garbage.
-            own = {"TMPDIR": name, "GOGC": "400", processes.MARK: self.mark}
+            own = {"TMPDIR": str(folder), "GOGC": "400", processes.MARK: self.mark}
             if file["encryptionsalt"] != SALT:  # the user's own, for their secret values
                 own["PULUMI_CONFIG_PASSPHRASE"] = os.environ.get("PULUMI_CONFIG_PASSPHRASE", "")
             yield folder, shell.environ(variables() | absolute | own)
@@ -109,6 +113,13 @@ class State:
                 self._files()[0].read_text() if backend() == own_backend() else self.call("stack", "export")
             )
         return False
+
+    def digest(self) -> str:
+        """It changes when Pulumi locks the stack or writes to it. Only a state in our own backend has one."""
+        checkpoint, *_, locks = self._files()
+        with suppress(OSError):
+            return digest(checkpoint.read_text("utf-8"), sorted(locks.glob("*"))) if backend() == own_backend() else ""
+        return ""
 
     def is_absent(self) -> bool:
         return backend() != own_backend() or not self._files()[0].exists()
@@ -174,35 +185,54 @@ class State:
             self.call("cancel", "--yes")
             operation()
 
-    def up(self, listen: Callable[[Data], None], variables: dict[str, str], config: Data) -> None:
-        self._unlocked(lambda: self._up(listen, variables, config))
-
-    def _up(self, listen: Callable[[Data], None], variables: dict[str, str], config: Data) -> None:
-        command = ["pulumi", "up", "--stack", self.stack, "--yes", "--skip-preview", "--json", "--color=never"]
+    @contextmanager
+    def program(self, variables: dict[str, str], config: Data) -> Iterator["Program"]:
+        """It starts at once, so that it has loaded by the time that it is needed."""
         with self._project(config) as (folder, env), TemporaryFile(dir=folder) as errors:
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                env=env | variables,
-                cwd=folder,
-                start_new_session=True,
-            )
-            assert process.stdout
-            try:
-                for line in process.stdout:
-                    with suppress(json.JSONDecodeError):
-                        listen(json.loads(line))
-            except BaseException:
-                process.send_signal(signal.SIGINT)  # so that it saves its state and frees its lock
-                with suppress(subprocess.TimeoutExpired):
-                    process.communicate(timeout=_CANCEL_SECONDS)
-                processes.end_marked(self.mark)
-                raise
-            if process.wait():
-                errors.seek(0)
-                raise Failure(f"pulumi up failed.\n{tail(errors.read().decode(errors='replace'))}")
+            start = partial(subprocess.Popen, stdout=subprocess.PIPE, stderr=errors, env=env | variables, cwd=folder)
+            command = [sys.executable, "-m", "testbed.clients.host", _HOST]
+            with start(command, stdin=subprocess.PIPE, start_new_session=True) as host:
+                try:
+                    yield Program(self, host, start, errors)
+                finally:
+                    host.kill()
+
+
+@dataclass(frozen=True)
+class Program:
+    """testbed's own, for one `up`."""
+
+    state: State
+    host: "subprocess.Popen[Any]"
+    start: Callable[..., "subprocess.Popen[Any]"]
+    errors: IO[bytes]
+
+    def up(self, listen: Callable[[Data], None]) -> None:
+        assert self.host.stdout
+        self.host.stdout.readline()  # it listens
+        self.state._unlocked(lambda: self._up(listen))
+
+    def _up(self, listen: Callable[[Data], None]) -> None:
+        flags = ["--yes", "--skip-preview", "--json", "--color=never", f"--client={_HOST}"]
+        self.errors.truncate(self.errors.seek(0))
+        process = self.start(
+            ["pulumi", "up", "--stack", self.state.stack, *flags], stdin=subprocess.DEVNULL, start_new_session=True
+        )
+        assert process.stdout
+        try:
+            for line in process.stdout:
+                with suppress(json.JSONDecodeError):
+                    listen(json.loads(line))
+        except BaseException:
+            process.send_signal(signal.SIGINT)  # so that it saves its state and frees its lock
+            self.host.kill()  # or Pulumi would wait for it
+            with suppress(subprocess.TimeoutExpired):
+                process.communicate(timeout=_CANCEL_SECONDS)
+            processes.end_marked(self.state.mark)
+            raise
+        if process.wait():
+            self.errors.seek(0)
+            raise Failure(f"pulumi up failed.\n{tail(self.errors.read().decode(errors='replace'))}")
 
 
 class Locked(Failure):
@@ -223,12 +253,12 @@ def create_stacks(states: Iterable[State]) -> None:
     for state in (states := list(states)):
         with suppress(Locked):
             state.repair()
-    absent, scratch = [state for state in states if state.is_absent()], "runs/init-????????"
-    if not (absent or any(home().glob(scratch))):
+    absent, drafts = [state for state in states if state.is_absent()], "runs/init-????????"
+    if not (absent or any(home().glob(drafts))):
         return
     # Pulumi fails the second of two commands that make one stack at once, such as `up` and `env`.
     with FileLock(home() / "stacks.lock"), ThreadPoolExecutor(4) as pool:
-        for folder in home().glob(scratch):  # none is in use, since we hold the lock
+        for folder in home().glob(drafts):  # none is in use, since we hold the lock
             shutil.rmtree(folder, ignore_errors=True)
         for batch in (absent[:1], absent[1:]):  # the first also sets the backend up, which is not safe side by side
             list(pool.map(create, batch))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from testbed.clients.kube import Kube
 
 # What outlives a cluster that is made anew.
-_LASTING = ("cluster.json", "engine.json", "phase", "record.lock", "python", "owner", "steps")
+_LASTING = ("cluster.json", "engine.json", "phase", "record.lock", "python", "owner", "steps", "steps.socket")
 
 
 class Local(Cluster):
@@ -98,7 +98,7 @@ class Local(Cluster):
         return Made(containers, assigned, shape.registry_port)
 
     def connect(self, timeout: float = 30) -> "Kube":
-        from testbed.clients.kube import Kube  # half the steps need none, and it would double their start
+        from testbed.clients.kube import Kube  # `down` needs none
 
         return Kube(self.environment.kubeconfig, timeout)
 

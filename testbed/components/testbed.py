@@ -22,6 +22,7 @@ from testbed.components.inference import Inference
 from testbed.components.runtimes import Runtimes
 from testbed.components.scheduler import Scheduler
 from testbed.components.trainer import Trainer
+from testbed.lifecycle import unchanged
 from testbed.steps.publish import Publish
 
 OUTPUTS = ["kubeconfig", "cluster_name", "registry", "namespace", "scheduler_name", "queue", "capabilities", "images"]
@@ -66,6 +67,7 @@ class Testbed(pulumi.ComponentResource):
             settings = whole.planner.settings
             generated = generate(whole.environment, addons.in_order(settings.addons), settings.ready_timeout)
             whole, plan = whole.whole()
+            fingerprint = unchanged.fingerprint(plan)
             transforms = Transforms(opts, whole.transformed)
             transforms.reach(plan.parts, naming.scope(name), self, whole.planner.notes)
         super().__init__("testbed:index:Testbed", name, None, transforms.for_pulumi)
@@ -74,6 +76,7 @@ class Testbed(pulumi.ComponentResource):
         cluster._take_along(self, opts.parent if opts else None)
         self.provider, registrar = cluster.provider, cluster._registrar
         registrar.generated |= generated
+        registrar.fingerprint = fingerprint
         self._install(cluster, options)
 
         last = [resource for resources in registrar.last.values() for resource in resources]

@@ -9,8 +9,8 @@ from typing import Any
 Data = dict[str, Any]
 
 
-def digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
+def digest(*values: object, default: Callable[[Any], object] = str) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=default).encode()).hexdigest()[:16]
 
 
 def to_json(data: object) -> str:

@@ -50,6 +50,10 @@ def is_ours(live: Data) -> bool:
     return any(one.get("manager") == MANAGER for one in _entries(live))
 
 
+def was_applied(live: Data) -> bool:
+    return any(one["operation"] == "Apply" for one in _entries(live, re.compile(MANAGER)))
+
+
 def may_be_ours(live: Data) -> bool:
     """The user's own Helm and Pulumi write under the same names as ours."""
     return bool(_entries(live, _OURS))

@@ -35,7 +35,7 @@ def of(environment: Environment) -> Status:
     inventories = inventory.of_all(environment)
     names = [health.CLUSTER, *(held.part for held in inventories)]
     if environment.phase is not Phase.READY:
-        why = "`up` is at work" if locks.pulumi_runs(environment) else "the last `up` did not finish"
+        why = "`up` is at work" if locks.up_runs(environment) else "the last `up` did not finish"
         # A step is named after its part, behind its component's name.
         blamed = record.failure.step.partition(": ")[0].rpartition("/")[2] if record.failure else ""
         text = f"{why}: {record.failure.message}" if record.failure else why

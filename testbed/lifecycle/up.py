@@ -1,4 +1,4 @@
-"""Brings an environment up. The caller holds its lock. The plan is made once, by the program."""
+"""Brings an environment up. The caller holds its lock."""
 
 import json
 
@@ -6,7 +6,8 @@ from testbed.clients import processes, pulumi
 from testbed.config.stacks import Stack
 from testbed.core import secrets
 from testbed.core.errors import FAILED, REFUSED, Failure, Refusal
-from testbed.lifecycle import doctor
+from testbed.images import archives
+from testbed.lifecycle import doctor, unchanged
 from testbed.lifecycle.timeline import Timeline
 from testbed.sources import releases
 from testbed.state import files, instance
@@ -17,6 +18,7 @@ def prepare(stack: Stack, replace: bool = False) -> None:
     """Refuses what can be refused without a plan, and installs the tools that make one."""
     for variable in stack.settings.credentials:
         secrets.require(variable)
+    archives.given()
     environment = Environment.named(stack.name)
     if not replace:
         instance.refuse_a_takeover(stack)
@@ -35,10 +37,14 @@ def bring_up(stack: Stack, timeline: Timeline, replace: bool = False) -> None:
         processes.end_marked(environment.cluster)  # we hold the lock, so these are a dead run's
     state = environment.state
     had_stack = state.may_exist()
-    pulumi.create_stacks([state])
     order = {instance.VARIABLE: json.dumps(instance.described(stack)), instance.CONSENT: "yes" if replace else ""}
     try:
-        state.up(timeline.listen, order, instance.config(stack))
+        with state.program(order, instance.config(stack)) as program:
+            if unchanged.renew(stack, environment, timeline.warn):
+                return
+            pulumi.create_stacks([state])
+            program.up(timeline.listen)
+        unchanged.seal(stack, environment)
     except pulumi.Locked:
         raise
     except Failure as error:

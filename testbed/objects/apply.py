@@ -70,6 +70,8 @@ def onto(live: Data, item: Data) -> Data:
 
 def create(session: Session, item: Data) -> Data:
     made = session.kube.create(session.marked(item := objects.without_ttl(item)))
+    if objects.is_crd(item):  # each write of one takes the API server up to a second, so `_update` does the rest
+        return made
     return session.kube.amend(made, {"managedFields": edits.as_applied(made, item)}) or made
 
 
@@ -116,6 +118,8 @@ def _update(session: Session, item: Data, entry: Entry, is_changed: bool, live: 
             return create(session, item)
     if not is_changed:
         return None
+    if is_ours and objects.is_crd(item) and not edits.was_applied(live) and (whole := session.kube.refresh(live)):
+        session.kube.amend(whole, {"managedFields": edits.as_applied(whole, whole)})
     try:
         return session.kube.apply(onto(live, item))
     except ApiError as error:

@@ -10,10 +10,9 @@ import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from testbed.clients import shell
-from testbed.core import objects, secrets, yamlfile
+from testbed.core import objects, scratch, secrets, yamlfile
 from testbed.core.data import Data, dig, merged, to_json, walk
 from testbed.core.errors import Failure, Refusal
 from testbed.core.objects import ORIGIN, body, is_crd, title
@@ -81,11 +80,11 @@ class _Inputs:
         for resource in (resource for key in lists for resource in content[key] if "\0" not in resource):
             self._gather(Path(os.path.normpath(folder / resource)))
 
-    def copy_to(self, scratch: str) -> bool:
+    def copy_to(self, root: str) -> bool:
         """Returns whether the objects get their origins only for our sake."""
         is_ours = False
         for path, content in self.found.items():
-            copy = Path(scratch, *path.parts[1:])
+            copy = Path(root, *path.parts[1:])
             copy.parent.mkdir(parents=True, exist_ok=True)
             if content is None:
                 shutil.copyfile(path, copy)
@@ -103,13 +102,13 @@ def _plugin(folder: Path, text: str) -> object:
     return None
 
 
-def _build(folder: Path, scratch: str = "", drop_origins: bool = False) -> list[Data]:
+def _build(folder: Path, root: str = "", drop_origins: bool = False) -> list[Data]:
     releases.ensure("kubectl")
     try:
-        output = shell.run("kubectl", "kustomize", "--load-restrictor=LoadRestrictionsNone", f"{scratch}{folder}")
+        output = shell.run("kubectl", "kustomize", "--load-restrictor=LoadRestrictionsNone", f"{root}{folder}")
     except Failure as error:
         advice = "Plugins are off: list its output under `manifests` instead. " if "plugin" in str(error) else ""
-        raise Refusal(f"Cannot render {folder}. {advice}{str(error).replace(scratch, '')}") from None
+        raise Refusal(f"Cannot render {folder}. {advice}{str(error).replace(root, '')}") from None
     items = []
     for document in manifests.parse(output.encode(), folder):
         annotations, origin = dig(document, "metadata.annotations"), None
@@ -122,8 +121,8 @@ def _build(folder: Path, scratch: str = "", drop_origins: bool = False) -> list[
 
 
 def _from_a_copy(inputs: _Inputs) -> list[Data]:
-    with TemporaryDirectory() as scratch:
-        return _build(inputs.folder, scratch, inputs.copy_to(scratch))
+    with scratch.folder() as root:
+        return _build(inputs.folder, root, inputs.copy_to(root))
 
 
 def render(folder: Path, mirror: Mirror) -> list[Data]:
@@ -151,15 +150,13 @@ def patched(items: list[Data], patches: list[Data]) -> list[Data | None]:
     numbered = [merged(body(one), {"metadata": {"annotations": {_NUMBER: str(at)}}}) for at, one in enumerate(items)]
 
     def build() -> list[Data]:
-        with TemporaryDirectory() as scratch:
-            Path(scratch, "all.json").write_text(
-                to_json({"apiVersion": "v1", "kind": "List", "items": numbered}), "utf-8"
-            )
-            Path(scratch, _NAMES[0]).write_text(to_json({"resources": ["all.json"], "patches": patches}), "utf-8")
+        with scratch.folder() as root:
+            Path(root, "all.json").write_text(to_json({"apiVersion": "v1", "kind": "List", "items": numbered}), "utf-8")
+            Path(root, _NAMES[0]).write_text(to_json({"resources": ["all.json"], "patches": patches}), "utf-8")
             try:
-                return _build(Path(scratch))
+                return _build(Path(root))
             except Refusal as error:
-                raise Refusal(f"A patch cannot be applied. {str(error).partition(scratch + '. ')[2]}") from None
+                raise Refusal(f"A patch cannot be applied. {str(error).partition(root + '. ')[2]}") from None
 
     def is_private(result: list[Data]) -> object:
         return secrets.held_by(result) or secrets.named_in([one for one in result if not is_crd(one)])

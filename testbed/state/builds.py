@@ -21,12 +21,17 @@ def archives(environment: Environment) -> list[Path]:
     return list(environment.folder.glob("build-*.archive"))
 
 
-def changed(environment: Environment, build: str, inputs: dict[str, str]) -> list[str]:
+def inputs(environment: Environment, build: str) -> dict[str, str] | None:
+    """Those of the last build."""
+    return files.read(environment.folder / f"build-{build}.json", dict[str, str])
+
+
+def changed(environment: Environment, build: str, now: dict[str, str]) -> list[str]:
     """The names of the inputs that differ from those of the last build."""
-    before = files.read(environment.folder / f"build-{build}.json", dict[str, str]) or inputs
-    return sorted(name for name in before | inputs if before.get(name) != inputs.get(name))
+    before = inputs(environment, build) or now
+    return sorted(name for name in before | now if before.get(name) != now.get(name))
 
 
-def remember(environment: Environment, build: str, inputs: dict[str, str]) -> None:
+def remember(environment: Environment, build: str, used: dict[str, str]) -> None:
     with suppress(FileNotFoundError):  # the environment has been removed
-        files.write(environment.folder / f"build-{build}.json", inputs)
+        files.write(environment.folder / f"build-{build}.json", used)

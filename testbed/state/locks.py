@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
 from testbed.clients import processes
@@ -69,9 +70,14 @@ def is_held_by_a_run(environment: Environment) -> bool:
 
 
 def pulumi_runs(environment: Environment) -> bool:
-    """Whether Pulumi is running the program now. Plain `pulumi up` takes no lock of ours."""
+    """Whether plain `pulumi up`, which takes no lock of ours, is running the program now."""
     program = environment.readable_record.last_up.program
     return environment.phase is not Phase.READY and processes.is_under_pulumi(program)
+
+
+def up_runs(environment: Environment) -> bool:
+    program = environment.readable_record.last_up.program
+    return pulumi_runs(environment) or (bool(program) and psutil.pid_exists(program) and is_held(environment))
 
 
 def refuse_if_pulumi_runs(environment: Environment) -> None:

@@ -90,6 +90,9 @@ class LastUp(Struct):
     # It is kept until the `up` has succeeded.
     began: float | None = None
     surroundings: Surroundings | None = None
+    # The digests of the plan that it brought about, and of all else by which `up` knows that nothing has changed.
+    plan: str = ""
+    seal: str = ""
 
 
 class FailedStep(Struct):

@@ -181,20 +181,24 @@ class Reaches(Task):
 
 @dataclass(frozen=True)
 class ReleaseLease(Task):
-    """Free a leader's lease whose holder is gone, so that its successor need not wait for it to expire."""
+    """Free the lease of a leader that is stopping or gone, so that its successor gets it at the first try."""
 
     namespace: str
     name: str
 
     def run(self, step: "Step") -> None:
-        def released() -> None:
-            lease = step.kube.get("coordination.k8s.io/v1", "Lease", self.name, self.namespace)
-            if holder := dig(lease, "spec.holderIdentity", "").partition("_")[0]:
-                pod = step.kube.get("v1", "Pod", holder, self.namespace)
-                if pod and not dig(pod, "metadata.deletionTimestamp"):
-                    return
-                if any(dig(one, "state.running") for one in pods.statuses(pod)):
-                    raise Pending(f"{holder} is stopping")
-                step.kube.delete(lease)  # it names a pod of ours that has gone
+        holder = ""
 
-        step.wait("the old leader to go", released)
+        def released() -> None:
+            nonlocal holder
+            lease = step.kube.get("coordination.k8s.io/v1", "Lease", self.name, self.namespace)
+            holder = dig(lease, "spec.holderIdentity", "").partition("_")[0] or holder
+            pod = step.kube.get("v1", "Pod", holder, self.namespace) if holder else {}
+            if not holder or (pod and not dig(pod, "metadata.deletionTimestamp")):
+                return
+            if lease:  # it names a pod of ours, whose controllers have been told to stop
+                step.kube.delete(lease)
+            if any(dig(one, "state.running") for one in pods.statuses(pod)):
+                raise Pending(f"{holder} is stopping, and may take the lease again")
+
+        step.wait("the old leader to go", released, interval=0.1)

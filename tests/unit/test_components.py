@@ -382,8 +382,11 @@ def test_a_transform_reaches_each_of_many_objects_and_a_charts_once(option):
 
 @needs_upstream
 def test_a_scheduler_is_part_of_its_clusters_identity():
-    found = preview(lambda: Scheduler("s", {"cluster": Cluster("c"), "scheduler": "kai"}))
-    assert json.loads(found["c/claim the name"].inputs["stdin"])["tasks"][0]["identity"]["scheduler"] == "kai"
+    def claim(name):
+        found = preview(lambda: Scheduler("s", {"cluster": Cluster("c"), "scheduler": name}))
+        return found["c/claim the name"].inputs["stdin"]
+
+    assert claim("kai") == claim("kai") != claim("volcano")
 
 
 @needs_helm

@@ -16,6 +16,7 @@ from testbed.config.settings import Settings
 from testbed.core import yamlfile
 from testbed.core.data import Data, dig
 from testbed.core.errors import Refusal
+from testbed.state import instance
 from testbed.state.environment import Environment, new_id
 
 # testbed's own program, and the name of its one cluster.
@@ -47,11 +48,12 @@ def _backend() -> str:
 
 def _stored_guard(name: str) -> Data:
     """The variables of the cluster's guard in Pulumi's state, which a program cannot read by itself."""
-    if not (engine := next((one for one in psutil.Process().parents() if one.name() == "pulumi"), None)):
+    engines = [one.exe() for one in psutil.Process().parents() if one.name() == "pulumi"]
+    if not (engine := "pulumi" if instance.VARIABLE in os.environ else next(iter(engines), "")):
         return {}
     stack, owner = pulumi.get_stack(), pulumi.get_organization()
     stack = stack if owner == "organization" else f"{owner}/{pulumi.get_project()}/{stack}"
-    command = [engine.exe(), "stack", "export", f"--stack={stack}", "--non-interactive"]
+    command = [engine, "stack", "export", f"--stack={stack}", "--non-interactive"]
     state = json.loads(shell.run(*command, cwd=Path(pulumi.get_root_directory() or Path.cwd()), timeout=120))
     suffix = f"command:local:Command::{scope(name)}guard"
     guards = [one for one in dig(state, "deployment.resources", []) if one["urn"].endswith(suffix)]

@@ -17,10 +17,11 @@ from testbed.clusters.interface import Cluster
 from testbed.components._wiring import arguments, format_1, guest, preflight
 from testbed.components._wiring.transforms import Transformed, Watch
 from testbed.core import images, secrets
-from testbed.core.data import Data, walk
+from testbed.core.data import Data, digest
 from testbed.core.errors import NOTE, Refusal
 from testbed.lifecycle import last_up
-from testbed.steps import handover
+from testbed.steps import client
+from testbed.steps.server import Server
 from testbed.steps.task import Task
 
 # A delete runs with what an earlier run stored, so it looks up the Python of the present one.
@@ -44,8 +45,11 @@ class Registrar:
         # It keeps apart the resources of several clusters. That of testbed's own program is empty.
         self.scope = scope
         self.is_preview = pulumi.runtime.is_dry_run()
+        self._server = None if self.is_preview else Server(self.environment.folder)
         # The digest of each generator's inputs.
         self.generated: dict[str, str] = {}
+        # That of the whole plan, where there is one.
+        self.fingerprint = ""
         self._recorded = self.environment.record.identity
         # For each step, whether Pulumi has run it as it is now ordered. With `--target` it skips some.
         self._are_done: list[Output[bool]] = []
@@ -124,35 +128,36 @@ class Registrar:
         self._promise(build)[1](tag)
         self._promise(f"{build} loaded")[1](loaded.urn)
 
-    def filled(self, data: Any, loaded: bool = True) -> "Output[Any]":
-        """The data with its builds' tags and its outputs put in. It waits for just those that it names."""
-        names = images.awaited(data) & {build.name for part in self.planner.parts for build in part.builds}
+    def _filled(self, data: Any, loaded: bool) -> "Output[str]":
+        """The data as JSON, with its builds' tags and its outputs put in. It waits for just those that it names.
+
+        As a text it stays out of Pulumi's hands, which would take seconds to look through CRDs for outputs.
+        """
+        text = json.dumps(data)
+        names = images.awaited(text) & {build.name for part in self.planner.parts for build in part.builds}
         tags = Output.from_input({name: self._promise(name)[0] for name in names})
         loads = Output.from_input([self._promise(f"{name} loaded")[0] for name in names if loaded])
-        later = (
-            {one: arguments.LATER[one] for one in walk(data) if isinstance(one, str) and one in arguments.LATER}
-            if arguments.LATER
-            else {}
-        )
+        later = {name: output for name, output in arguments.LATER.items() if json.dumps(name) in text}
 
-        def fill(known: list[Any]) -> Any:
-            pushed = guest.pushed(data, self.planner) if loaded and names and self.cluster.is_shared else data
-            text = json.dumps(images.filled(pushed, known[0]))
+        def fill(known: list[Any]) -> str:
+            pushed = (
+                json.dumps(guest.pushed(data, self.planner)) if loaded and names and self.cluster.is_shared else text
+            )
+            whole = images.filled(pushed, known[0])
             for name, value in known[1].items():
-                text = text.replace(json.dumps(name), json.dumps(value))
-            return json.loads(text)
+                whole = whole.replace(json.dumps(name), json.dumps(value))
+            return str(whole)
 
-        # The data stays out of Pulumi's hands, which would take seconds to look through CRDs for outputs.
-        return Output.all(tags, later, loads).apply(lambda known: _Whole(fill(known)))
+        return Output.all(tags, later, loads).apply(fill)
 
     def shown(self, data: Any, loaded: bool = True) -> Input[Any]:
-        """The same as `filled`, as an input. Only the texts that name a build are unknown in a preview."""
+        """The same as an input. Only the texts that name one are unknown in a preview."""
         if isinstance(data, dict):
             return {key: self.shown(value, loaded) for key, value in data.items()}
         if isinstance(data, list):
             return [self.shown(value, loaded) for value in data]
         if isinstance(data, str) and (images.UNBUILT in data or data in arguments.LATER):
-            return self.filled(data, loaded).apply(lambda whole: guarded(whole.data))
+            return self._filled(data, loaded).apply(lambda text: guarded(json.loads(text)))
         return guarded(data) if isinstance(data, str) else data
 
     def _order(self, name: str, part: str) -> Data:
@@ -167,34 +172,10 @@ class Registrar:
             "generation": self.tokens.generation,
         }
 
-    def _whole(self, name: str, part: str, tasks: list[Task]) -> str:
-        return json.dumps(self._order(name, part) | {"tasks": tasks}, default=Task.encoded, indent=1)
-
-    def _command(
-        self, name: str, stdin: "Output[str]", once: bool, options: ResourceOptions, **more: Any
-    ) -> local.Command:
-        command = local.Command(
-            self.scope + name,
-            interpreter=[sys.executable, "-m", "testbed.steps"],
-            update="run",
-            stdin=stdin,
-            triggers=[self.later(lambda tokens: tokens.generation)] if once else None,
-            dir="/",
-            add_previous_output_in_env=False,
-            opts=options,
-            **more,
-        )
-        self._are_done.append(Output.all(stdin, command.stdin).apply(lambda both: bool(both[0] == both[1])))
-        return command
-
-    def first_step(self, name: str, tasks: "Output[list[Task]]", options: ResourceOptions) -> local.Command:
-        """It runs before the environment has a folder for pipes, so it gets its tasks as they are."""
-        return self._command(name, tasks.apply(lambda known: self._whole(name, "", known)), True, options, create="run")
-
     def step(
         self,
         name: str,
-        tasks: Sequence[Task],
+        tasks: "Sequence[Task] | Output[list[Task]]",
         options: ResourceOptions,
         part: str = "",
         because: Input[object] = "",
@@ -205,33 +186,53 @@ class Registrar:
         """Tasks for `testbed.steps`. They run again when they or `because` change, and in each new epoch."""
 
         def offer(known: list[Any]) -> str:
-            reasons = [name, known[1], "" if once else self.tokens.epoch]
-            return handover.offer(self.environment, known[0].data, reasons, self.is_preview)
+            called = digest(known[0], name, known[1], "" if once else self.tokens.epoch)
+            if self._server:
+                self._server.offer(called, known[0])
+            return called
 
-        encoded = self.filled([task.encoded() for task in tasks], loaded)
-        stdin = Output.unsecret(Output.all(encoded, because, self.claim.urn).apply(offer))
-        variables = {handover.ORDER: self.later(lambda _: json.dumps(self._order(name, part)))}
-        return self._command(name, stdin, once, options, create=create, environment=variables)
+        if isinstance(tasks, Output):  # those of the claim, for which all others wait
+            ready = Output.all(tasks.apply(lambda known: json.dumps(known, default=Task.encoded)), because)
+        else:
+            ready = Output.all(self._filled([task.encoded() for task in tasks], loaded), because, self.claim.urn)
+        stdin = Output.unsecret(ready.apply(offer))
+        command = local.Command(
+            self.scope + name,
+            interpreter=[sys.executable, "-m", "testbed.steps"],
+            create=create,
+            update="run",
+            stdin=stdin,
+            environment={
+                client.ORDER: self.later(lambda _: json.dumps(self._order(name, part))),
+                client.FOLDER: str(self.environment.folder),
+            },
+            triggers=[self.later(lambda tokens: tokens.generation)] if once else None,
+            dir="/",
+            add_previous_output_in_env=False,
+            opts=options,
+        )
+        self._are_done.append(Output.all(stdin, command.stdin).apply(lambda both: bool(both[0] == both[1])))
+        return command
 
     def on_removal(self, name: str, task: Task, options: ResourceOptions, part: str, trigger: str) -> local.Command:
         """A task for the end of the `up` in which the trigger changes, or in which the program leaves this out."""
-        order = self.claim.urn.apply(lambda _: self._declare() or self._whole(name, part, [task]))
+
+        def order(_: str) -> str:
+            if not self.is_preview:
+                with self.environment.changing() as record:
+                    record.parts = [one.name for one in self.planner.parts]
+            return json.dumps(self._order(name, part) | {"tasks": [task.encoded()]}, indent=1)
+
         return local.Command(
             self.scope + name,
             delete=_DELETE,
             environment={"PYTHON_RECORD": str(self.environment.folder / "python")},
-            stdin=order,
+            stdin=self.claim.urn.apply(order),
             triggers=[trigger],
             dir="/",
             add_previous_output_in_env=False,
             opts=options,
         )
-
-    def _declare(self) -> str:
-        if not self.is_preview:
-            with self.environment.changing() as record:
-                record.parts = [part.name for part in self.planner.parts]
-        return ""
 
     def when_ready(self, resources: Sequence[Resource], value: Any) -> "Output[Any]":
         """The value, once the resources are made. When no component is left waiting, the `up` has succeeded."""
@@ -242,6 +243,7 @@ class Registrar:
                 self.cluster.renew(self.planner.settings.ttl)
                 with self.environment.changing() as record:
                     record.identity, record.generated = self.identity, self.generated
+                    record.last_up.plan = self.fingerprint
                     record.upgrades = [part.name for part in self.planner.parts if part.upgrade]
                     record.ready_timeout, record.namespace = self.planner.settings.ready_timeout, self.planner.namespace
                 last_up.note_success(self.cluster, self._watched_images())
@@ -266,8 +268,3 @@ class Registrar:
                 image for build in builds for image in ([build.source] if build.source else base_images(build))
             ]
         return sorted(set(published))
-
-
-class _Whole:
-    def __init__(self, data: Any) -> None:
-        self.data = data
