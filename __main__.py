@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from typing import cast
 
 gc.set_threshold(100_000)  # a tenth of a run would go to collecting, most of it during the imports
@@ -21,7 +22,12 @@ with arguments.reported():
     if not os.environ.get(instance.CONSENT):
         instance.refuse_a_takeover(stack)
 
-whole = Testbed(naming.OWN, cast(TestbedArgs, stack.given))
+# Pulumi keeps each resource's stack trace, which would be a quarter of the state that it rewrites at every step.
+sys.tracebacklimit = 1
+try:
+    whole = Testbed(naming.OWN, cast(TestbedArgs, stack.given))
+finally:
+    del sys.tracebacklimit
 if not pulumi.runtime.is_dry_run():
     instance.remember(stack)
 for name in OUTPUTS:

@@ -160,3 +160,12 @@ def test_a_stateful_set_is_not_replaced_if_its_claims_would_go_with_it(world, ap
     with pytest.raises(Failure, match="replacing it would lose what it holds"):
         world.up(web=[stateful_set("2Gi", **policy)])
     assert uid(api.get("StatefulSet", "db")) == before
+
+
+def test_a_crd_loses_a_field_that_the_plan_drops_and_keeps_its_mark(world, api):
+    (first := crd())["spec"]["names"]["categories"] = ["all"]
+    world.up(web=[first])
+    world.up(web=[crd()])
+    live = api.get("CustomResourceDefinition", "widgets.example.com")
+    assert "categories" not in live["spec"]["names"] and world.cluster.session().owns(live)
+    assert world.environment.record.id in live["metadata"]["labels"].values()

@@ -79,6 +79,23 @@ def test_a_lease_is_freed_only_when_its_holder_is_gone(world, api):
     assert names(api.all("Lease")) == ["live"]
 
 
+def test_a_stopping_leader_does_not_keep_a_lease_that_it_takes_again(world, api, clock):
+    def take():
+        api.create(make("coordination.k8s.io/v1", "Lease", "lead", "default", spec={"holderIdentity": "old_1"}))
+
+    api.controllers.clear()
+    old = api.create(make("v1", "Pod", "old", "default", spec={}, metadata={"finalizers": ["example.com/slow"]}))
+    old["metadata"]["deletionTimestamp"], old["status"] = (
+        "soon",
+        {"containerStatuses": [{"state": {"running": {"a": 1}}}]},
+    )
+    take()
+    clock.after(1, take)  # it fails unless the lease was freed at once
+    clock.after(2, old["status"].clear)
+    world.run(ReleaseLease("default", "lead"))
+    assert api.all("Lease") == [] and clock.elapsed >= 2
+
+
 def workload(kind, spec, **counts):
     metadata, said = {"generation": 2}, {"observedGeneration": 2, **counts}
     return make("apps/v1", kind, "web", metadata=metadata, spec=spec, status=said)
