@@ -27,14 +27,15 @@ def _entries(checkout: Checkout, own: list[Path]) -> Iterator[tuple[Source, Clai
         yield from tools.workflow(checkout, file)
 
 
-def _script(checkout: Checkout, file: Path) -> list[Command]:
+def _script(checkout: Checkout, file: Path, environment: dict[str, str]) -> list[Command]:
     text = checkout.text(file)
     if len(text) > _LONGEST_SCRIPT:
         return []
     first = text.partition("\n")[0] if text.startswith("#!") else ""
     if file.suffix == ".py" or "python" in first:
         return list(scripts.python(checkout, file))
-    return list(scripts.shell(checkout, text, file.parent, {})) if file.suffix == ".sh" or "sh" in first else []
+    is_shell = file.suffix == ".sh" or "sh" in first
+    return list(scripts.shell(checkout, text, file.parent, environment)) if is_shell else []
 
 
 def gather(checkout: Checkout) -> list[Claim]:
@@ -54,5 +55,5 @@ def gather(checkout: Checkout) -> list[Claim]:
             found += commands.claims(checkout, source, one)
             if (file := checkout.find(one.words[0], *one.folders)) and file in unread:
                 unread.remove(file)
-                waiting += [(Source(trust, str(file)), inner) for inner in _script(checkout, file)]
+                waiting += [(Source(trust, str(file)), inner) for inner in _script(checkout, file, one.environment)]
     return found

@@ -6,7 +6,7 @@ import shlex
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -30,6 +30,8 @@ class Command:
     folders: tuple[Path, ...]
     # The Makefile's target.
     target: str = ""
+    # What a script that it starts inherits.
+    environment: dict[str, str] = field(default_factory=dict)
 
     def values(self, *flags: str) -> list[str]:
         split = [part for word in self.words for part in (word.split("=", 1) if word.startswith("-") else [word])]
@@ -80,13 +82,26 @@ def _pipelines(line: str) -> list[list[str]]:
     return [words for words in found if words]
 
 
-def shell(checkout: Checkout, text: str, start: Path, variables: dict[str, str]) -> Iterator[Command]:
+@dataclass
+class _Scope:
+    """What a script shares with the files that it sources."""
+
+    variables: dict[str, str]
+    exported: set[str]
+    sourced: set[Path] = field(default_factory=set)
+
+
+def shell(checkout: Checkout, text: str, start: Path, environment: dict[str, str]) -> Iterator[Command]:
     """Every branch counts. `start` is the script's own folder, or the one that it is known to run in."""
-    here, earlier = Path(), list[Path]()
-    variables = {"PWD": "."} | variables
+    return _shell(checkout, text, start, _Scope({"PWD": "."} | environment, set(environment)))
+
+
+def _shell(checkout: Checkout, text: str, start: Path, scope: _Scope) -> Iterator[Command]:
+    here, earlier, variables = Path(), list[Path](), scope.variables
     for line in (expanded(line, variables) for line in _code(text)):
         if found := _SHELL_SETS.fullmatch(line):
             variables[found[1]] = found[2].strip("\"'")
+            scope.exported |= {found[1]} if line.startswith("export ") else set()
             continue
         before = here
         for words in _pipelines(line):
@@ -95,8 +110,14 @@ def shell(checkout: Checkout, text: str, start: Path, variables: dict[str, str])
                 here = checkout.find(words[1], *((start,) if UNKNOWN in words[1] else (here, start)), Path()) or Path()
             elif words[0] == "popd":
                 here = earlier.pop() if earlier else Path()
+            elif words[0] in ("source", ".") and words[1:]:
+                if (file := checkout.find(words[1], here, start, Path())) and file not in scope.sourced:
+                    scope.sourced.add(file)
+                    # Only its variables count: its commands mostly stand in functions that may never be called.
+                    list(_shell(checkout, checkout.text(file), file.parent, scope))
             elif words[0] not in ("echo", "printf") or "|" in words:
-                yield Command(words, (here, start, Path()))
+                environment = {name: variables[name] for name in scope.exported}
+                yield Command(words, (here, start, Path()), environment=environment)
         here = before if line.startswith("(") else here
 
 
