@@ -1,5 +1,6 @@
 """What a project's own files say that it builds and installs."""
 
+import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -9,6 +10,8 @@ from testbed.core.data import Data
 from testbed.scaffold.checkout import words
 
 Key = Literal["kustomize", "chart", "manifests"]
+# What an add-on or a namespace may be called.
+NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
 
 
 class Trust(IntEnum):
@@ -62,6 +65,31 @@ class Install:
 
 
 @dataclass
+class Dependency:
+    """Something published, at a fixed version."""
+
+    source: Source
+    key: Key
+    # A chart's may start with the alias of a repository.
+    address: str
+    # The chart's name, or the name of its repository on GitHub.
+    project: str
+    name: str
+    version: str
+    namespace: str = ""
+    values: Data = field(default_factory=dict)
+
+
+@dataclass
+class Repository:
+    """As `helm repo add` names it."""
+
+    source: Source
+    alias: str
+    url: str
+
+
+@dataclass
 class KindConfig:
     source: Source
     # None where the cluster is made without one.
@@ -73,4 +101,4 @@ class UsesKo:
     source: Source
 
 
-Claim = Build | Install | KindConfig | UsesKo
+Claim = Build | Install | Dependency | Repository | KindConfig | UsesKo

@@ -7,11 +7,22 @@ from pathlib import Path
 
 from testbed.core.data import Data, merged, nested
 from testbed.scaffold.checkout import UNKNOWN, Checkout, is_yaml
-from testbed.scaffold.claims import Build, Claim, Install, KindConfig, Source, UsesKo
+from testbed.scaffold.claims import NAME, Build, Claim, Dependency, Install, Key, KindConfig, Repository, Source, UsesKo
 from testbed.scaffold.scripts import Command
 
 _SWITCHES = {"--load", "--push", "--pull", "--no-cache", "--rm", "--quiet", "-q", "--install", "-i", "--wait"}
-_SWITCHES |= {"--create-namespace", "--atomic", "--debug", "--force", "--dependency-update", "--devel"}
+_SWITCHES |= {
+    "--create-namespace",
+    "--atomic",
+    "--debug",
+    "--force",
+    "--dependency-update",
+    "--devel",
+    "--force-update",
+}
+_VERSION = re.compile(r"v?\d+\.\d+\.\d+[\w.+-]*")
+_CHART = re.compile(r"(?:oci://|https://)?[\w.:/-]+/([\w-]+)")
+_GITHUB = re.compile(r"(?:https://)?(?:github|raw\.githubusercontent)\.com/[\w.-]+/([\w-]+)[\w./?=+-]+")
 
 
 def pairs(texts: list[str]) -> dict[str, str]:
@@ -81,6 +92,31 @@ def _charts(checkout: Checkout, source: Source, command: Command) -> Iterator[In
             yield Install(source, "chart", chart.parent, before, command.value("-n", "--namespace"), given, values)
 
 
+def _namespace(command: Command) -> str:
+    return given if NAME.fullmatch(given := command.value("-n", "--namespace")) else ""
+
+
+def _published_chart(source: Source, command: Command) -> Iterator[Dependency]:
+    # A variable with more flags may follow.
+    operands, version = _operands(command, "install", "upgrade")[:2], command.value("--version")
+    if len(operands) == 2 and _VERSION.fullmatch(version):
+        release, address = operands
+        if url := command.value("--repo"):
+            address = f"{url.rstrip('/')}/{address}"
+        if (found := _CHART.fullmatch(address)) and NAME.fullmatch(release):
+            values = helm_values(command.values("--set"))
+            yield Dependency(source, "chart", address, found[1], release, version, _namespace(command), values)
+
+
+def _published_objects(source: Source, command: Command) -> Iterator[Dependency]:
+    flags: dict[Key, tuple[str, str]] = {"kustomize": ("-k", "--kustomize"), "manifests": ("-f", "--filename")}
+    for key, spellings in flags.items():
+        for address in command.values(*spellings):
+            found, version = _GITHUB.fullmatch(address), _VERSION.search(address)
+            if found and version and NAME.fullmatch(found[1]):
+                yield Dependency(source, key, address, found[1], found[1], version[0], _namespace(command))
+
+
 def claims(checkout: Checkout, source: Source, command: Command) -> Iterator[Claim]:
     words = set(command.words)
     if words & {"build", "apply", "resolve", "publish"} and any(re.fullmatch(r"(.*/)?ko", word) for word in words):
@@ -91,9 +127,13 @@ def claims(checkout: Checkout, source: Source, command: Command) -> Iterator[Cla
         yield from (KindConfig(source, path) for path in files(checkout, command.values("--config"), *command.folders))
         if not command.values("--config") and re.search(rf"kind|{UNKNOWN}", command.words[0]):
             yield KindConfig(source, None)
+    elif {"repo", "add"} <= words:
+        named = pairwise(_operands(command, "add"))
+        yield from (Repository(source, *one) for one in named if re.fullmatch(r"https://[\w.:/-]+", one[1]))
     elif words & {"install", "upgrade"}:
-        yield from _charts(checkout, source, command)
+        yield from list(_charts(checkout, source, command)) or _published_chart(source, command)
     elif words & {"apply", "create"} and not any(word.startswith("--dry-run") for word in words):
+        yield from _published_objects(source, command)
         piped = _operands(command, "build", "kustomize") if words & {"build", "kustomize"} else []
         for word in [*command.values("-k", "--kustomize", "-f", "--filename"), *piped]:
             for one in install_of(checkout, source, word, *command.folders):

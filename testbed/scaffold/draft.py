@@ -1,16 +1,15 @@
 """The settings of a project's first stack."""
 
-import re
 from pathlib import Path
 
 from testbed.config import pins
 from testbed.core import objects
 from testbed.core.data import dig
 from testbed.core.errors import Refusal
-from testbed.scaffold import evidence, installs
+from testbed.scaffold import dependencies, evidence, installs
 from testbed.scaffold.checkout import TOOLS, Checkout, is_sample, words
 from testbed.scaffold.choices import MOST_OTHERS, Choices
-from testbed.scaffold.claims import Build, Install, KindConfig, Source, UsesKo
+from testbed.scaffold.claims import NAME, Build, Dependency, Install, KindConfig, Source, UsesKo
 from testbed.scaffold.images import Images
 from testbed.scaffold.stack_text import Line
 
@@ -22,7 +21,6 @@ _SHIPPED = {
     (".", "sigs.k8s.io/gateway-api-inference-extension"): "inference-sim",
 }
 _NOUNS = {"chart": "the chart", "kustomize": "the kustomization", "manifests": "the manifests in"}
-_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?")
 
 
 def settings(checkout: Checkout, choices: Choices) -> list[Line]:
@@ -48,20 +46,23 @@ def settings(checkout: Checkout, choices: Choices) -> list[Line]:
         addon = _addon(install, likeliest + [one for one in ways if one not in likeliest], images)
     else:
         choices.doubts.append("Nothing to install was found. Give the add-on `manifests`, `kustomize` or `chart`.")
+    published = dependencies.known(claims, {checkout.name, str(addon[0].value)})
+    if needed := _needed(install, published, choices) if install else []:
+        addon.append(Line("after", [one.name for one in needed]))
     if built := images.lines(install):
         addon.append(Line("images", under=built))
     said = [one for one in claims if isinstance(one, KindConfig)]
     return [
         Line("testbed:workload", "none"),
         *_kind_config(checkout, said, install.path if install else Path(), choices),
-        Line("testbed:addons", under=[Line("", under=addon)]),
+        Line("testbed:addons", under=[Line("", under=addon), *dependencies.lines(published, needed, choices)]),
     ]
 
 
 def _addon(install: Install, ways: list[Install], images: Images) -> list[Line]:
     checkout, choices = images.checkout, images.choices
     # Tests look for objects that are named after the release.
-    name = install.release if _NAME.fullmatch(install.release) else checkout.name
+    name = install.release if NAME.fullmatch(install.release) else checkout.name
     for one in (one for one in ways if one.error):
         choices.doubts.append(f"{one.path} did not render. {' '.join(one.error.split())[:400]}")
     others = installs.others([one for one in ways if one is not install], images)
@@ -69,16 +70,23 @@ def _addon(install: Install, ways: list[Install], images: Images) -> list[Line]:
     lines += [Line(one.key, one.path, unless=f"or this, {one.source}") for one in others[:MOST_OTHERS]]
     choices.left_out("ways to install", [str(one.path) for one in others])
     places = [dig(item, "metadata.namespace") for item in install.items if objects.is_workload(item)]
-    given = [install.namespace] if _NAME.fullmatch(install.namespace) else []
+    given = [install.namespace] if NAME.fullmatch(install.namespace) else []
     if (namespace := next(filter(None, given + places), name)) != name:
         lines.append(Line("namespace", namespace))
     lines += [Line(key, it) for key, it in (("valuesFiles", install.values_files), ("values", install.values)) if it]
+    return lines
+
+
+def _needed(install: Install, published: list[Dependency], choices: Choices) -> list[Dependency]:
+    """Those whose CRDs the project's objects use."""
     defined = {dig(item, "spec.group") for item in install.items if objects.is_crd(item)}
-    if foreign := sorted({objects.group(item) for item in install.items if objects.is_custom(item)} - defined):
+    groups = sorted({objects.group(item) for item in install.items if objects.is_custom(item)} - defined)
+    providers = {group: dependencies.provider(group, published) for group in groups}
+    if foreign := [group for group, one in providers.items() if not one]:
         choices.doubts.append(
             f"It needs the CRDs of {', '.join(foreign)}. Add an add-on for them, and name it in `after`."
         )
-    return lines
+    return [one for one in published if one in providers.values()]
 
 
 def _kind_config(checkout: Checkout, said: list[KindConfig], install: Path, choices: Choices) -> list[Line]:
