@@ -9,7 +9,7 @@ from testbed.clients import commands, shell
 from testbed.clients.engine import Engine, csv_field
 from testbed.core.data import dig, digest
 from testbed.core.errors import Failure
-from testbed.core.images import IMAGE_CONTEXT, Build, qualified_image
+from testbed.core.images import IMAGE_CONTEXT, Build, qualified_image, split_image
 from testbed.images import engine_images
 from testbed.sources import cache
 from testbed.sources.build_inputs import base_images, reads_more
@@ -21,6 +21,12 @@ class Built:
     tag: str
     # Whether the builder has read more than the Dockerfile shows.
     is_doubted: bool = False
+
+
+def _digest_tags(listed: dict[str, str], builds: list[str]) -> list[str]:
+    """ko also tags what it builds with its digest, which would keep each old build in the engine."""
+    wanted = {(split_image(one)[0], listed[one]) for one in builds}
+    return [one for one in listed if re.search(r":[0-9a-f]{64}$", one) and (split_image(one)[0], listed[one]) in wanted]
 
 
 @dataclass(frozen=True)
@@ -105,6 +111,7 @@ class Builder:
         names = {short_id: qualified_image(build.named(f"id-{short_id}")) for short_id in listed.values()}
         engine.run("tag", name, names[listed[name]])
         earlier = [one for one, short_id in listed.items() if one == names[short_id] != names[listed[name]]]
-        if unwanted := [*drafts, *earlier[engine_images.KEPT_BUILDS - 1 :]]:
+        old = earlier[engine_images.KEPT_BUILDS - 1 :]
+        if unwanted := [*drafts, *old, *_digest_tags(listed, old)]:
             engine.run("rmi", *unwanted, check=False)  # one that is in use stays
         return Built(f"id-{listed[name]}", is_doubted)
