@@ -117,7 +117,7 @@ def say(text: str) -> None:
     from testbed.core import secrets
 
     with suppress(OSError):
-        print(secrets.redacted(text), file=sys.stderr, flush=True)
+        print(f"{secrets.redacted(text)}\n", end="", file=sys.stderr, flush=True)  # one write, for threads
 
 
 def table(rows: list[list[str]]) -> str:

@@ -38,11 +38,16 @@ def is_crashing(pod: Data) -> bool:
     return dig(pod, "status.phase") != "Failed" and any(dig(end, "exitCode") for end in ends)
 
 
+def _is_unplaced(pod: Data) -> bool:
+    return condition(pod, "PodScheduled").get("status") == "False"
+
+
 def is_starting(pod: Data) -> bool:
     is_over = dig(pod, "status.phase") in ("Succeeded", "Failed") or dig(pod, "metadata.deletionTimestamp")
     is_stuck = any(dig(one, "state.waiting.reason") in _STUCK for one in statuses(pod))
-    is_placed = condition(pod, "PodScheduled").get("status") != "False"
-    return is_placed and not (is_over or is_stuck or holds(pod, "Ready") or restart_count(pod) or is_crashing(pod))
+    return not (
+        _is_unplaced(pod) or is_over or is_stuck or holds(pod, "Ready") or restart_count(pod) or is_crashing(pod)
+    )
 
 
 def reads(pod: Data) -> set[tuple[str, str]]:
@@ -73,20 +78,27 @@ def trouble(logs: Logs, pod: Data, restarts: int = _TOLERATED_RESTARTS) -> Troub
             return Trouble(f"{name} exited with status {ended['exitCode']} ({ended.get('reason')}):\n{log}", 15)
     if failed:
         return Trouble(f"{name} failed: {dig(pod, 'status.message', '')}", 15)
-    scheduling = condition(pod, "PodScheduled")
-    if scheduling.get("status") == "False":
-        message = scheduling.get("message", "")
+    if _is_unplaced(pod):
+        message = condition(pod, "PodScheduled").get("message", "")
         return Trouble(f"{name} cannot be scheduled: {message}", 45 if "insufficient" in message.lower() else None)
     return None
 
 
+def _revision(pod: Data) -> tuple[str, str]:
+    return dig(pod, "metadata.generateName", ""), dig(pod, "metadata.labels.controller-revision-hash", "")
+
+
 def worst(logs: Logs, pods: list[Data], restarts: int = _TOLERATED_RESTARTS) -> Trouble | None:
-    """Looks at the newest pod of each workload, since an older one may be what an update is replacing."""
-    newest = {}
-    for pod in sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"]):
+    """Looks at the newest pod of each workload, since an older one may be what an update is replacing.
+
+    Its like that has found no node counts too: of several replicas, any may be the one that does not fit.
+    """
+    newest, present = {}, [pod for pod in pods if not pod["metadata"].get("deletionTimestamp")]
+    for pod in sorted(present, key=lambda pod: pod["metadata"]["creationTimestamp"]):
         metadata = pod["metadata"]
         template = dig(metadata, "labels.pod-template-hash", "")
-        if not metadata.get("deletionTimestamp"):
-            newest[metadata.get("generateName", metadata["name"]).replace(template, "")] = pod
-    troubles = [found for pod in newest.values() if (found := trouble(logs, pod, restarts))]
+        newest[metadata.get("generateName", metadata["name"]).replace(template, "")] = pod
+    current = set(map(_revision, newest.values()))
+    unplaced = [pod for pod in present if _is_unplaced(pod) and _revision(pod) in current]
+    troubles = [found for pod in [*newest.values(), *unplaced] if (found := trouble(logs, pod, restarts))]
     return min(troubles, key=lambda found: found.patience or float("inf"), default=None)

@@ -49,6 +49,7 @@ def tear_down(environment: Environment, keep_stack: bool, say: Say, purge: bool 
         cluster = clusters.of(environment)
     # The state is not believed: the engine or the cluster is asked, and whatever is there is removed.
     cluster.remove(say, purge)
+    processes.end_marked(environment.commands_mark)
     # That of somebody's own program is theirs. Its next `up` or `destroy` sees that the cluster is gone.
     if had_state := environment == Environment.named(environment.stack) and state.may_exist():
         state.remove()

@@ -68,6 +68,11 @@ class Environment:
         return self.folder / "kubeconfig"
 
     @property
+    def commands_mark(self) -> str:
+        """That of a server which an add-on's command leaves running. It lasts until `down`, past any run."""
+        return f"{self.cluster}/commands"
+
+    @property
     def state(self) -> "State":
         from testbed.clients.pulumi import State  # no step needs it
 

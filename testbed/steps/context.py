@@ -80,12 +80,12 @@ class Step(Session):
 
     def run(self, words: list[str], folder: str, variables: dict[str, str], timeout: int) -> None:
         """A program of the user's, with the environment's variables."""
-        from testbed.clients import commands
+        from testbed.clients import commands, shell
         from testbed.state import late_values
 
         environment, path = self.environment, str(self.environment.kubeconfig)
         own = {"KUBECONFIG": path, "TESTBED_OUT_KUBECONFIG": path, "TESTBED_OUT_CLUSTER_NAME": environment.cluster}
-        own["KUBECACHEDIR"] = str(environment.pulse / "kube")
+        own |= {"KUBECACHEDIR": str(environment.pulse / "kube"), shell.MARK: environment.commands_mark}
         commands.run(words, folder, self.engine.environ(**late_values.filled(variables, environment) | own), timeout)
 
     def forward(self, forwards: dict[str, Data]) -> None:

@@ -13,8 +13,10 @@ from testbed.core.errors import Failure, Refusal
 from testbed.lifecycle import last_up
 from testbed.lifecycle.down import tear_down
 from testbed.state.environment import Environment
+from testbed.steps.context import Step
 from tests.fakes.api import Refused
 from tests.unit.live.world import recorded
+from tests.unit.test_processes import is_gone
 
 
 @pytest.fixture
@@ -134,3 +136,17 @@ def test_the_folder_of_a_command_that_was_killed_as_it_made_a_stack_goes(environ
     (home / "runs/init-abcd1234/stacks").mkdir(parents=True)
     tear_down(environment, keep_stack=False, say=print)
     assert list(home.glob("runs/*")) == []
+
+
+def test_a_server_that_a_command_left_goes_with_its_own_environment_only(engine, environment, tmp_path):
+    def serve(where):
+        detached = "subprocess.Popen(['sleep', '300'], start_new_session=True)"
+        script = f"import subprocess; print({detached}.pid, file=open('pid', 'w'))"
+        Step(clusters.of(where), "first", 60).run([sys.executable, "-c", script], str(tmp_path), {}, 60)
+        return int((tmp_path / "pid").read_text())
+
+    ours, theirs = serve(environment), serve(other := recorded("other", engine))
+    tear_down(environment, keep_stack=False, say=print)
+    assert is_gone(ours) and not is_gone(theirs)
+    tear_down(other, keep_stack=False, say=print)
+    assert is_gone(theirs)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from testbed.core import status
+from testbed.core import pods, status
 from testbed.core.errors import Failure
 from testbed.core.objects import make
 from testbed.steps.waits import Reaches, ReleaseLease, Rollout
@@ -127,3 +127,14 @@ LATE = {
 @pytest.mark.parametrize("case", CURRENT | LATE)
 def test_current_is_as_kstatus_defines_it(case):
     assert (status.shortfall((CURRENT | LATE)[case]) is None) == (case in CURRENT)
+
+
+@pytest.mark.parametrize(("template", "patience"), [("new", 45), ("old", None)])
+def test_a_replica_that_does_not_fit_counts_unless_it_is_being_replaced(template, patience):
+    def replica(name, template, **scheduled):
+        metadata = {"generateName": f"web-{template}-", "labels": {"pod-template-hash": template}}
+        status = {"conditions": [{"type": "PodScheduled", **scheduled}]}
+        return make("v1", "Pod", name, "default", metadata=metadata | {"creationTimestamp": name}, status=status)
+
+    both = [replica("1", template, status="False", message="Insufficient cpu"), replica("2", "new", status="True")]
+    assert getattr(pods.worst(print, both), "patience", None) == patience
