@@ -35,7 +35,7 @@ class _Runtime(language_pb2_grpc.LanguageRuntimeServicer):
         return plugin_pb2.PluginInfo()
 
     def GetRequiredPackages(self, request: Any, context: Any) -> Any:
-        return language_pb2.GetRequiredPackagesResponse()  # testbed has installed the plugins
+        return language_pb2.GetRequiredPackagesResponse()  # Pulumi gets each plugin when a resource first names it
 
     def Run(self, request: Any, context: Any) -> Any:
         self.request.set_result(request)
@@ -85,6 +85,7 @@ if __name__ == "__main__":
     server.add_insecure_port(sys.argv[1])
     server.start()
     print(flush=True)
+    os.dup2(2, 1)  # nobody reads that pipe again
     try:
         import_module("testbed.components")
         runtime.has_succeeded.set_result(_run(runtime.request.result()))

@@ -209,12 +209,12 @@ class Program:
 
     def up(self, listen: Callable[[Data], None]) -> None:
         assert self.host.stdout
-        self.host.stdout.readline()  # it listens
+        if not self.host.stdout.readline():  # which says that it listens
+            raise self._failure("The program did not start.")
         self.state._unlocked(lambda: self._up(listen))
 
     def _up(self, listen: Callable[[Data], None]) -> None:
         flags = ["--yes", "--skip-preview", "--json", "--color=never", f"--client={_HOST}"]
-        self.errors.truncate(self.errors.seek(0))
         process = self.start(
             ["pulumi", "up", "--stack", self.state.stack, *flags], stdin=subprocess.DEVNULL, start_new_session=True
         )
@@ -231,8 +231,14 @@ class Program:
             processes.end_marked(self.state.mark)
             raise
         if process.wait():
-            self.errors.seek(0)
-            raise Failure(f"pulumi up failed.\n{tail(self.errors.read().decode(errors='replace'))}")
+            raise self._failure("pulumi up failed.")
+
+    def _failure(self, what: str) -> Failure:
+        """It takes what has been said, so that a second try does not repeat that."""
+        self.errors.seek(0)
+        said = self.errors.read().decode(errors="replace")
+        self.errors.truncate(self.errors.seek(0))
+        return Failure(f"{what}\n{tail(said)}")
 
 
 class Locked(Failure):

@@ -1,5 +1,6 @@
 """Sees that Pulumi would find nothing to do, in a third of the time that it takes. Any doubt is left to Pulumi."""
 
+import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,7 @@ from testbed.config.stacks import Stack
 from testbed.core import scratch, secrets
 from testbed.core.data import digest
 from testbed.core.errors import Failure
+from testbed.core.home import PROJECT
 from testbed.lifecycle import generators, last_up, planning
 from testbed.sources import build_inputs
 from testbed.state import builds, instance
@@ -26,18 +28,23 @@ def fingerprint(plan: Plan) -> str:
     return digest(plan, values, default=lambda one: [type(one).__name__, vars(one)] if is_dataclass(one) else str(one))
 
 
-def _seal(stack: Stack, environment: Environment) -> str:
-    """All else that decides what Pulumi does: its state, the settings, and which testbed this is."""
-    if not (state := environment.state.digest()):
-        return ""
-    code = sorted((path, path.stat().st_mtime_ns) for path in Path(testbed.__file__).parent.rglob("*.[ps][yh]"))
-    return digest(state, instance.described(stack), stack.file, stack.given, sys.executable, code)
+def circumstances(stack: Stack) -> str:
+    """What decides Pulumi's work besides the plan and the state: the settings, this testbed, and the guard's engine."""
+    package = Path(testbed.__file__).parent
+    code = [*package.rglob("*.py"), *package.rglob("*.sh"), PROJECT / "__main__.py", PROJECT / "Pulumi.yaml"]
+    programs = [sys.executable, shutil.which("docker"), shutil.which("podman")]
+    versions = sorted((path, path.stat().st_mtime_ns) for path in code)
+    return digest(instance.described(stack), stack.file, stack.given, programs, versions)
 
 
-def seal(stack: Stack, environment: Environment) -> None:
+def _seal(environment: Environment, circumstances: str) -> str:
+    return digest(state, circumstances) if (state := environment.state.digest()) else ""
+
+
+def seal(environment: Environment, circumstances: str) -> None:
     """Only once Pulumi has ended well, since it prunes after the program has succeeded."""
     with environment.changing() as record:
-        record.last_up.seal = _seal(stack, environment)
+        record.last_up.seal = _seal(environment, circumstances)
 
 
 def _notes(stack: Stack, environment: Environment) -> list[str] | None:
@@ -45,7 +52,7 @@ def _notes(stack: Stack, environment: Environment) -> list[str] | None:
     record, cluster = environment.record, clusters.of(environment)
     if environment.phase is not Phase.READY or cluster.is_shared or stack.ciphers:
         return None
-    if not record.last_up.seal or record.last_up.seal != _seal(stack, environment):
+    if not record.last_up.seal or record.last_up.seal != _seal(environment, circumstances(stack)):
         return None
     if generators.are_due(stack.settings.addons, record.generated):
         return None
@@ -68,6 +75,6 @@ def renew(stack: Stack, environment: Environment, warn: Callable[[str], None]) -
         if (notes := _notes(stack, environment)) is not None:
             clusters.of(environment).renew(stack.settings.ttl)
             for note in notes:
-                warn(note)
+                warn(secrets.redacted(note))
             return True
     return False

@@ -42,9 +42,10 @@ def bring_up(stack: Stack, timeline: Timeline, replace: bool = False) -> None:
         with state.program(order, instance.config(stack)) as program:
             if unchanged.renew(stack, environment, timeline.warn):
                 return
+            circumstances = unchanged.circumstances(stack)
             pulumi.create_stacks([state])
             program.up(timeline.listen)
-        unchanged.seal(stack, environment)
+        unchanged.seal(environment, circumstances)
     except pulumi.Locked:
         raise
     except Failure as error:

@@ -70,9 +70,14 @@ def onto(live: Data, item: Data) -> Data:
 
 def create(session: Session, item: Data) -> Data:
     made = session.kube.create(session.marked(item := objects.without_ttl(item)))
-    if objects.is_crd(item):  # each write of one takes the API server up to a second, so `_update` does the rest
+    if objects.is_crd(item):  # each write of one takes the API server up to a second, so the rest waits for a change
         return made
     return session.kube.amend(made, {"managedFields": edits.as_applied(made, item)}) or made
+
+
+def _count_as_applied(session: Session, crd: Data) -> None:
+    if not edits.was_applied(crd) and (whole := session.kube.refresh(crd)):
+        session.kube.amend(whole, {"managedFields": edits.as_applied(whole, whole)})
 
 
 def _mend(session: Session, item: Data, entry: Entry, seen: Data) -> None:
@@ -112,14 +117,15 @@ def _update(session: Session, item: Data, entry: Entry, is_changed: bool, live: 
     if is_ours and (starts_over or has_failed(live)):
         make_way(session, live)
         return create(session, item)
-    if (is_ours or not is_changed) and drift.change(entry, live):
+    has_drifted = drift.change(entry, live)
+    if is_ours and objects.is_crd(item) and (is_changed or has_drifted):
+        _count_as_applied(session, live)
+    if (is_ours or not is_changed) and has_drifted:
         _mend(session, item, entry, live)
         if not session.kube.refresh(live):
             return create(session, item)
     if not is_changed:
         return None
-    if is_ours and objects.is_crd(item) and not edits.was_applied(live) and (whole := session.kube.refresh(live)):
-        session.kube.amend(whole, {"managedFields": edits.as_applied(whole, whole)})
     try:
         return session.kube.apply(onto(live, item))
     except ApiError as error:

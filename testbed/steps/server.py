@@ -68,6 +68,13 @@ def _stand_in_for(asker: socket.socket, offers: dict[str, str]) -> None:
     worker.work(json.loads(os.environ.pop(client.ORDER)), tasks, lambda: asker.sendall(client.SUCCESS))
 
 
+def _take_offer(offers: dict[str, str]) -> bool:
+    """There is none when the program has ended."""
+    name, _, offer = sys.stdin.readline().partition("\t")
+    offers[name] = offer
+    return bool(offer)
+
+
 def _serve(folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that a step that has ended is gone at once, as the guard asks
@@ -78,20 +85,20 @@ def _serve(folder: str) -> None:
     import_module("testbed.clients.kube")
     gc.freeze()  # or each fork would copy what a collection touches
     gc.enable()
-    offers, listeners = dict[str, str](), list[socket.socket]()
-    while ready := select.select([sys.stdin, *listeners], [], [])[0]:
-        if sys.stdin in ready:
-            if not (line := sys.stdin.readline()):
-                return Path(folder, client.SOCKET).unlink(missing_ok=True) if listeners else None
-            name, _, offer = line.partition("\t")
-            offers[name] = offer
-            listeners = listeners or [_listen(folder)]
+    if not _take_offer(offers := dict[str, str]()):
+        return
+    listener = _listen(folder)
+    print(flush=True)
+    while True:
+        if listener in select.select([sys.stdin, listener], [], [])[0]:
+            with listener.accept()[0] as asker:
+                if not os.fork():
+                    listener.close()
+                    _stand_in_for(asker, offers)
+        elif _take_offer(offers):
             print(flush=True)
-            continue
-        with listeners[0].accept()[0] as asker:
-            if not os.fork():
-                listeners[0].close()
-                _stand_in_for(asker, offers)
+        else:
+            return Path(folder, client.SOCKET).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

@@ -192,11 +192,11 @@ class ReleaseLease(Task):
         def released() -> None:
             nonlocal holder
             lease = step.kube.get("coordination.k8s.io/v1", "Lease", self.name, self.namespace)
-            holder = dig(lease, "spec.holderIdentity", "").partition("_")[0] or holder
+            holder = (named := dig(lease, "spec.holderIdentity", "").partition("_")[0]) or holder
             pod = step.kube.get("v1", "Pod", holder, self.namespace) if holder else {}
             if not holder or (pod and not dig(pod, "metadata.deletionTimestamp")):
                 return
-            if lease:  # it names a pod of ours, whose controllers have been told to stop
+            if named:  # it is a pod of ours, whose controllers have been told to stop
                 step.kube.delete(lease)
             if any(dig(one, "state.running") for one in pods.statuses(pod)):
                 raise Pending(f"{holder} is stopping, and may take the lease again")

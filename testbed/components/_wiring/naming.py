@@ -46,10 +46,16 @@ def _backend() -> str:
     )
 
 
+def _engine() -> str:
+    """The Pulumi that runs this program. Under mocks there is none."""
+    if instance.VARIABLE in os.environ:  # the command has started both
+        return "pulumi"
+    return next((one.exe() for one in psutil.Process().parents() if one.name() == "pulumi"), "")
+
+
 def _stored_guard(name: str) -> Data:
     """The variables of the cluster's guard in Pulumi's state, which a program cannot read by itself."""
-    engines = [one.exe() for one in psutil.Process().parents() if one.name() == "pulumi"]
-    if not (engine := "pulumi" if instance.VARIABLE in os.environ else next(iter(engines), "")):
+    if not (engine := _engine()):
         return {}
     stack, owner = pulumi.get_stack(), pulumi.get_organization()
     stack = stack if owner == "organization" else f"{owner}/{pulumi.get_project()}/{stack}"

@@ -162,10 +162,12 @@ def test_a_stateful_set_is_not_replaced_if_its_claims_would_go_with_it(world, ap
     assert uid(api.get("StatefulSet", "db")) == before
 
 
-def test_a_crd_loses_a_field_that_the_plan_drops_and_keeps_its_mark(world, api):
+@pytest.mark.parametrize("by_hand", [{}, {"spec": {"names": {"shortNames": ["w"]}}}])
+def test_a_crd_loses_a_field_that_the_plan_drops_and_keeps_its_mark(world, api, by_hand):
     (first := crd())["spec"]["names"]["categories"] = ["all"]
     world.up(web=[first])
+    api.edit("CustomResourceDefinition", "widgets.example.com", by_hand)
     world.up(web=[crd()])
     live = api.get("CustomResourceDefinition", "widgets.example.com")
-    assert "categories" not in live["spec"]["names"] and world.cluster.session().owns(live)
+    assert live["spec"] == crd()["spec"] and world.cluster.session().owns(live)
     assert world.environment.record.id in live["metadata"]["labels"].values()

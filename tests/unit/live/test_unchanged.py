@@ -42,7 +42,7 @@ def project(world, tmp_path, monkeypatch):
         record.generated = generators.run(found.settings.addons, 10, {}, environment.kubeconfig, print)
     for build in plan.builds:
         builds.remember(environment, build.name, build_inputs.digests(build))
-    unchanged.seal(found, environment)
+    unchanged.seal(environment, unchanged.circumstances(found))
     return folder
 
 
