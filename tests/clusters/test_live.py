@@ -116,7 +116,11 @@ def test_all_is_there_and_healthy_and_a_second_up_changes_nothing(shell, cluster
     assert {"cluster", "web", "shop"} <= {part["name"] for part in status["parts"]} and status["seconds_left"] > 3600
     assert shell.testbed("logs", STACK, "shop").stdout.endswith("/main] first\n")
     assert shell.testbed("logs", STACK, "web").stdout.endswith("/main] has [secret]\n")
+    written = (state := shell.home / f"state/.pulumi/stacks/testbed/{STACK}.json").stat().st_mtime_ns
     assert "(no change)" in shell.testbed("up", STACK).stderr
+    assert state.stat().st_mtime_ns == written  # no Pulumi has run
+    assert "(no change)" in shell.testbed("up", STACK, "--set=ttl=25h").stderr
+    assert state.stat().st_mtime_ns != written
 
 
 def test_no_secret_is_anywhere_in_the_home(shell, cluster):
