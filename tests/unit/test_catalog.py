@@ -8,13 +8,15 @@ from hypothesis import strategies as st
 from testbed import catalog
 from testbed.catalog.contracts import Site
 from testbed.catalog.planner import Planner
-from testbed.catalog.workloads import runtime_patches
+from testbed.catalog.workloads import inference_router, runtime_patches
 from testbed.clients import gpus
 from testbed.config.settings import Settings
 from testbed.core import objects, yamlfile
 from testbed.core.data import dig
 from testbed.core.errors import Refusal
 from testbed.core.images import awaited
+from testbed.sources.mirror import Mirror
+from testbed.sources.reader import Reader
 from testbed.steps.proof import Prove
 from tests.support.files import write
 
@@ -160,6 +162,21 @@ def test_a_later_revision_of_the_extension_is_told_where_the_picker_went(user):
     write(user.cwd, {"config/crd/bases/inference.networking.k8s.io_inferencepools.yaml": "kind: x"})
     for verb in (["render", "inference-sim"], ["check"]):
         assert "moved to github.com/llm-d/llm-d-router" in user.testbed(*verb, "--source=.", status=2).stderr
+
+
+@pytest.mark.parametrize("names", [["epp", "sidecar"], ["epp", "sidecar", "coordinator"]])
+def test_the_routers_suites_get_each_image_that_the_checkout_has(tmp_path, names):
+    def running(image):
+        pod = {"spec": {"containers": [{"name": "main", "image": image, "args": ["--model", "m"]}]}}
+        return objects.make("apps/v1", "Deployment", "main", spec={"template": pod})
+
+    files = {inference_router.ENVOY: running("envoy:1"), "config/manifests/vllm/sim-deployment.yaml": running("sim:1")}
+    write(tmp_path, files | {f"Dockerfile.{name}": "FROM scratch" for name in names})
+    planned = plan(Reader(Mirror(), "1.35.0"), workload="inference", prepareOnly=True, source=str(tmp_path))
+    builds = part(planned, "inference").builds
+    assert [build.name for build in builds] == names
+    assert all(planned.variables[f"{build.name.upper()}_IMAGE"] == build.reference for build in builds)
+    assert ("E2E_GATEWAY_PORT" in planned.variables) == ("coordinator" in names)
 
 
 def test_cpu_runtimes_are_left_as_they_are():

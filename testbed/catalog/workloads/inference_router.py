@@ -17,7 +17,11 @@ _PICKER_FILES = [
     f"deploy/components/inference-gateway/{name}.yaml"
     for name in ("service-accounts", "rbac", "services", "inference-pools", "deployment")
 ]
-_IMAGES = {"epp": "llm-d-router-endpoint-picker", "sidecar": "llm-d-router-disagg-sidecar"}
+_IMAGES = {
+    "epp": "llm-d-router-endpoint-picker",
+    "sidecar": "llm-d-router-disagg-sidecar",
+    "coordinator": "llm-d-router-coordinator",
+}
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SCORERS = ["queue-scorer", "kv-cache-utilization-scorer", "prefix-cache-scorer"]
 
@@ -86,10 +90,14 @@ def for_suite(site: Site, source: Source) -> Part:
             "Use the stack inference-sim, or leave out prepareOnly."
         )
     [simulator] = objects.images(model_server.as_shipped(site, source))
-    own = {"EPP_IMAGE": _image(source, "epp"), "SIDECAR_IMAGE": _image(source, "sidecar")}
+    names = ["epp", "sidecar"]
+    if site.reader.exists(source.folder / "Dockerfile.coordinator"):  # from v0.10 on, with a suite of its own
+        names.append("coordinator")
+        site.variables.update(E2E_GATEWAY_PORT=late.FREE_NODE_PORT)
+    own = {f"{name.upper()}_IMAGE": _image(source, name) for name in names}
     site.variables.update(own, VLLM_IMAGE=simulator, VLLM_RENDER_IMAGE=simulator, K8S_CONTEXT=late.CONTEXT)
-    # Each is both a node port and the local end of a port-forward.
+    # Each is both a node port and the local end of a port-forward. Each further process adds 100 to them.
     site.variables.update(E2E_PORT=late.FREE_NODE_PORT, E2E_METRICS_PORT=late.FREE_NODE_PORT)
     envoy = install.published_images(_filled(site, source, ENVOY))
     images = [*envoy, simulator, *(own.values() if source.published else [])]
-    return Part("inference", builds=_builds(source, *_IMAGES), images=images)
+    return Part("inference", builds=_builds(source, *names), images=images)
