@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../schemas/suites.json
 # Grove's suites. The commands run in a Grove checkout.
-stacks: [grove-kai, grove-default, grove-scale]
-schedulers: [kai, default]
+stacks: [grove-kai, grove-default, grove-volcano, grove-scale]
+schedulers: [kai, default, volcano]
 versions:
   kai: [0.16.9, 0.15.2] # the second is the one that Grove pins
 runners:
@@ -10,6 +10,7 @@ runners:
 ignore: [/docs/, "*.md", /LICENSE, /OWNERS, /cli-plugin/, /operator/internal/**/*_test.go]
 stackPaths:
   grove-[ks]*: [/testbed/catalog/schedulers/kai.py, /operator/internal/scheduler/kai/]
+  grove-volcano: [/testbed/catalog/schedulers/volcano.py, /operator/internal/scheduler/volcano/]
 
 # `paths` holds what only that suite uses. A change to anything else, such as the operator, runs them all.
 suites:
@@ -56,7 +57,19 @@ suites:
       cd operator
       hack/e2e-autoMNNVL/run_autoMNNVL_e2e_all.py
 
-  # The workloads of the next three name KAI. They run from a copy that names no scheduler, and so get the stack's.
+  # The workloads of the next four name KAI. They run from a copy that names no scheduler, and so get the stack's.
+  - name: gang_scheduling on Volcano
+    tier: gated
+    capabilities: [gang]
+    stacks: grove-volcano
+    paths: [/operator/e2e/tests/gang_scheduling_test.go]
+    command: |
+      copy=$(mktemp -d); trap 'rm -rf "$copy"' EXIT; cp -R . "$copy"
+      sed -i.old '/schedulerName: kai-scheduler/d' "$copy"/operator/e2e/yaml/*.yaml
+      # The tests also wait for KAI's event on a pod that does not fit.
+      sed -i.old 's/"Unschedulable"/"FailedScheduling"/; s/"kai-scheduler"/"volcano"/' "$copy/operator/e2e/k8s/pods/predicates.go"
+      make -C "$copy/operator" run-e2e TEST_PATTERN=^Test_GS
+
   - name: rolling_updates
     tier: sensitive
     stacks: *functional

@@ -11,8 +11,33 @@ stackPaths:
 suites:
   - name: e2e
     stacks: inference-sim
+    needs: {files: [test/e2e/epp]}
     set: {prepareOnly: true}
-    command: go test -count=1 ./test/e2e/... -v -ginkgo.v -timeout 60m
+    command: go test -count=1 ./test/e2e/epp/ -v -ginkgo.v -timeout 60m
+
+  # Given a context, the suite reads metrics through one forward to the picker's first pod, and so misses a new leader.
+  - name: router e2e
+    stacks: inference-sim
+    needs: {files: [test/e2e/e2e_suite_test.go]}
+    set: {prepareOnly: true}
+    command: |
+      export E2E_NUM_PROCS=5
+      go run github.com/onsi/ginkgo/v2/ginkgo run --procs "$E2E_NUM_PROCS" -v --timeout 45m \
+        --skip 'Should successfully failover' ./test/e2e/
+
+  # Given a context, the router's second suite expects the pool's CRD and its own Envoy to be there.
+  - name: coordinator
+    stacks: inference-sim
+    needs: {files: [test/coordinator]}
+    set: {prepareOnly: true}
+    command: |
+      kubectl apply --server-side --kustomize deploy/components/crds-gie
+      for name in envoy shared-envoy-resources; do
+        sed 's/${NAMESPACE}/default/g; s/${EPP_NAME}/e2e-epp/g' "deploy/environments/dev/coordinator-e2e-infra/$name.yaml" |
+          kubectl apply --namespace default --filename -
+      done
+      kubectl rollout status deployment/envoy --namespace default --timeout 5m
+      go test -count=1 ./test/coordinator/e2e/coordinator/ -v -ginkgo.v -timeout 60m
 
   # The test is the stack's own proof: a completion from vLLM, through Envoy and the picker.
   - name: a completion on CPU

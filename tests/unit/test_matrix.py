@@ -13,6 +13,7 @@ from tests.support.files import ROOT, commit, git, write
 
 TRAINER = Suites.read(ROOT / "suites/trainer.yaml")
 GROVE = Suites.read(ROOT / "suites/grove.yaml")
+INFERENCE = Suites.read(ROOT / "suites/inference.yaml")
 UNPINNED = ["rolling_updates", "ondelete_updates", "startup_ordering"]
 
 
@@ -98,13 +99,40 @@ def test_a_row_that_no_runner_fits_is_left_out_with_the_reason(user, tmp_path):
     assert done.stderr == "note: a (sim-default, 1.37.0) is left out: ubuntu-latest lacks 3 CPUs (it has 2).\n"
 
 
-def test_the_extensions_suite_runs_on_vllm_only_in_a_checkout_that_has_it(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    file, said = Suites.read(ROOT / "suites/inference.yaml"), []
-    assert [row["stack"][-3:] for row in rows(file, None, say=said.append)] == ["sim", "cpu", "gpu"]
-    assert len(said) == 2 and all("lacks the path test/e2e/epp" in line for line in said)
-    (tmp_path / "test/e2e/epp").mkdir(parents=True)
-    assert len(rows(file, None)) == 5
+@pytest.mark.parametrize(
+    ("files", "suites"),
+    [
+        ([], set()),
+        (["test/e2e/epp/e2e_suite_test.go"], {"e2e", "e2e on CPU", "e2e on GPU"}),
+        (["test/e2e/e2e_suite_test.go"], {"router e2e"}),
+        (["test/e2e/e2e_suite_test.go", "test/coordinator/x"], {"router e2e", "coordinator"}),
+    ],
+)
+def test_an_inference_suite_runs_only_in_a_checkout_that_has_it(tmp_path, monkeypatch, files, suites):
+    monkeypatch.chdir(write(tmp_path, dict.fromkeys(files, "")))
+    said = []
+    found = {row["suite"] for row in rows(INFERENCE, None, say=said.append)}
+    assert found == {"a completion on CPU", "a completion on GPU", *suites}
+    assert len(said) == 5 - len(suites) and all("lacks the path test/" in line for line in said)
+
+
+def commands_of(user, name):
+    """What a row of the router's asks of go and kubectl, with what it pipes to them."""
+    [command] = [suite.command for suite in INFERENCE.suites if suite.name == name]
+    doubles = 'go() { echo "$E2E_NUM_PROCS go $*"; }; kubectl() { echo "kubectl $*"; [[ $* != *" -" ]] || cat; }\n'
+    return user.run("bash", "-ec", doubles + command).stdout
+
+
+def test_the_routers_suite_is_told_of_its_processes_and_skips_what_a_context_breaks(user):
+    said = commands_of(user, "router e2e")
+    assert said.startswith("5 go ") and "--procs 5" in said and "--skip Should successfully failover" in said
+
+
+def test_the_coordinators_suite_finds_its_envoy_running(user):
+    folder = "deploy/environments/dev/coordinator-e2e-infra"
+    write(user.cwd, {f"{folder}/envoy.yaml": "${EPP_NAME}.${NAMESPACE}\n", f"{folder}/shared-envoy-resources.yaml": ""})
+    said = commands_of(user, "coordinator")
+    assert said.index("crds-gie") < said.index("e2e-epp.default") < said.index("rollout status") < said.index("go test")
 
 
 @pytest.mark.parametrize(("label", "is_own"), [("Ubuntu-24.04-arm", False), ("ubuntu-gpu", True)])
@@ -131,6 +159,25 @@ def test_groves_rows_on_the_default_scheduler_are_those_that_can_pass_there(nigh
     }
     assert {row["suite"] for row in found if row["stack"] == "grove-scale"} == ({"scale"} if nightly else set())
     assert any(row["scheduler_version"] == "v0.15.2" for row in found) == nightly
+
+
+def test_grove_on_volcano_has_a_row_that_a_change_to_its_back_end_selects():
+    found = rows(GROVE, None, ["operator/internal/scheduler/volcano/backend.go"])
+    assert pairs(found) == {("gang_scheduling on Volcano", "grove-volcano")}
+
+
+def test_groves_gang_tests_wait_for_volcanos_event_in_a_copy(user):
+    kai = 'Reason == "Unschedulable" && Component == "kai-scheduler"\n'
+    files = {
+        "e2e/yaml/w.yaml": "schedulerName: kai-scheduler\n",
+        "e2e/k8s/pods/predicates.go": kai,
+        "Makefile": "run-e2e:\n\t@cat e2e/yaml/*.yaml e2e/k8s/pods/*.go\n",
+    }
+    write(user.cwd / "operator", files)
+    [command] = [suite.command for suite in GROVE.suites if suite.stacks == ["grove-volcano"]]
+    said = user.run("bash", "-ec", command).stdout
+    assert 'Reason == "FailedScheduling" && Component == "volcano"' in said and "kai-scheduler" not in said
+    assert (user.cwd / "operator/e2e/k8s/pods/predicates.go").read_text() == kai
 
 
 @pytest.mark.parametrize("name", UNPINNED)
