@@ -5,7 +5,9 @@ schedulers: [kai, default, volcano]
 versions:
   kai: [0.16.9, 0.15.2] # the second is the one that Grove pins
 runners:
-  cpu: {label: ubuntu-latest, programs: [uv, skaffold]} # the suites workflow installs these two
+  cpu:
+    - {label: ubuntu-latest, programs: [uv, skaffold]} # the suites workflow installs these two
+    - prod-grove-e2e-v1 # Grove's own
 
 ignore: [/docs/, "*.md", /LICENSE, /OWNERS, /cli-plugin/, /operator/internal/**/*_test.go]
 stackPaths:
@@ -88,12 +90,12 @@ suites:
       sed -i.old '/schedulerName: kai-scheduler/d' "$copy"/operator/e2e/yaml/*.yaml
       make -C "$copy/operator" run-e2e TEST_PATTERN=^Test_OD
 
-  # Init containers finish at once on a fake node, and each test asks for ten workers.
+  # Init containers finish at once on a fake node, and each test asks for ten workers. Each holds every image.
   - name: startup_ordering
     tier: sensitive
     stacks: *functional
     paths: [/operator/e2e/tests/startup_ordering_test.go]
-    needs: {cpus: 4, memory: 8Gi}
+    needs: {cpus: 4, memory: 8Gi, disk: 25Gi}
     set: {fakeNodes: 0, workers: 10}
     command: |
       copy=$(mktemp -d); trap 'rm -rf "$copy"' EXIT; cp -R . "$copy"

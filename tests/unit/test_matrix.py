@@ -161,6 +161,10 @@ def test_groves_rows_on_the_default_scheduler_are_those_that_can_pass_there(nigh
     assert any(row["scheduler_version"] == "v0.15.2" for row in found) == nightly
 
 
+def test_ten_real_workers_do_not_fit_a_hosted_runners_disk():
+    assert {row["suite"] for row in rows(GROVE, None) if row["self_hosted"]} == {"startup_ordering"}
+
+
 def test_grove_on_volcano_has_a_row_that_a_change_to_its_back_end_selects():
     found = rows(GROVE, None, ["operator/internal/scheduler/volcano/backend.go"])
     assert pairs(found) == {("gang_scheduling on Volcano", "grove-volcano")}
