@@ -56,6 +56,8 @@ suites:
       docker tag alpine:latest "localhost:$E2E_REGISTRY_PORT/alpine:latest"
       docker push "localhost:$E2E_REGISTRY_PORT/alpine:latest"
       operator/hack/prepare-charts.sh
+      # The release is Helm 3's. Helm 4 ends this immutable ConfigMap with a newline, so it has to make it anew.
+      kubectl delete configmap --namespace grove-system --selector app.kubernetes.io/component=operator-configmap
       cd operator
       hack/e2e-autoMNNVL/run_autoMNNVL_e2e_all.py
 

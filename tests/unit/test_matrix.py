@@ -165,6 +165,11 @@ def test_ten_real_workers_do_not_fit_a_hosted_runners_disk():
     assert {row["suite"] for row in rows(GROVE, None) if row["self_hosted"]} == {"startup_ordering"}
 
 
+def test_the_operators_immutable_configuration_goes_before_another_helm_upgrades_it():
+    [command] = [suite.command for suite in GROVE.suites if suite.name == "auto_mnnvl"]
+    assert command.index("kubectl delete configmap") < command.index("run_autoMNNVL_e2e_all.py")
+
+
 def test_grove_on_volcano_has_a_row_that_a_change_to_its_back_end_selects():
     found = rows(GROVE, None, ["operator/internal/scheduler/volcano/backend.go"])
     assert pairs(found) == {("gang_scheduling on Volcano", "grove-volcano")}
