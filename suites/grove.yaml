@@ -1,15 +1,18 @@
 # yaml-language-server: $schema=../schemas/suites.json
 # Grove's suites. The commands run in a Grove checkout.
-stacks: [grove-kai, grove-default, grove-scale]
-schedulers: [kai, default]
+stacks: [grove-kai, grove-default, grove-volcano, grove-scale]
+schedulers: [kai, default, volcano]
 versions:
   kai: [0.16.9, 0.15.2] # the second is the one that Grove pins
 runners:
-  cpu: {label: ubuntu-latest, programs: [uv, skaffold]} # the suites workflow installs these two
+  cpu:
+    - {label: ubuntu-latest, programs: [uv, skaffold]} # the suites workflow installs these two
+    - prod-grove-e2e-v1 # Grove's own
 
 ignore: [/docs/, "*.md", /LICENSE, /OWNERS, /cli-plugin/, /operator/internal/**/*_test.go]
 stackPaths:
   grove-[ks]*: [/testbed/catalog/schedulers/kai.py, /operator/internal/scheduler/kai/]
+  grove-volcano: [/testbed/catalog/schedulers/volcano.py, /operator/internal/scheduler/volcano/]
 
 # `paths` holds what only that suite uses. A change to anything else, such as the operator, runs them all.
 suites:
@@ -53,10 +56,24 @@ suites:
       docker tag alpine:latest "localhost:$E2E_REGISTRY_PORT/alpine:latest"
       docker push "localhost:$E2E_REGISTRY_PORT/alpine:latest"
       operator/hack/prepare-charts.sh
+      # The release is Helm 3's. Helm 4 ends this immutable ConfigMap with a newline, so it has to make it anew.
+      kubectl delete configmap --namespace grove-system --selector app.kubernetes.io/component=operator-configmap
       cd operator
       hack/e2e-autoMNNVL/run_autoMNNVL_e2e_all.py
 
-  # The workloads of the next three name KAI. They run from a copy that names no scheduler, and so get the stack's.
+  # The workloads of the next four name KAI. They run from a copy that names no scheduler, and so get the stack's.
+  - name: gang_scheduling on Volcano
+    tier: gated
+    capabilities: [gang]
+    stacks: grove-volcano
+    paths: [/operator/e2e/tests/gang_scheduling_test.go]
+    command: |
+      copy=$(mktemp -d); trap 'rm -rf "$copy"' EXIT; cp -R . "$copy"
+      sed -i.old '/schedulerName: kai-scheduler/d' "$copy"/operator/e2e/yaml/*.yaml
+      # The tests also wait for KAI's event on a pod that does not fit.
+      sed -i.old 's/"Unschedulable"/"FailedScheduling"/; s/"kai-scheduler"/"volcano"/' "$copy/operator/e2e/k8s/pods/predicates.go"
+      make -C "$copy/operator" run-e2e TEST_PATTERN=^Test_GS
+
   - name: rolling_updates
     tier: sensitive
     stacks: *functional
@@ -75,12 +92,12 @@ suites:
       sed -i.old '/schedulerName: kai-scheduler/d' "$copy"/operator/e2e/yaml/*.yaml
       make -C "$copy/operator" run-e2e TEST_PATTERN=^Test_OD
 
-  # Init containers finish at once on a fake node, and each test asks for ten workers.
+  # Init containers finish at once on a fake node, and each test asks for ten workers. Each holds every image.
   - name: startup_ordering
     tier: sensitive
     stacks: *functional
     paths: [/operator/e2e/tests/startup_ordering_test.go]
-    needs: {cpus: 4, memory: 8Gi}
+    needs: {cpus: 4, memory: 8Gi, disk: 25Gi}
     set: {fakeNodes: 0, workers: 10}
     command: |
       copy=$(mktemp -d); trap 'rm -rf "$copy"' EXIT; cp -R . "$copy"
