@@ -202,7 +202,6 @@ class Settings(Schema):
             "a model's folder needs modelServer vllm and cluster kind": (
                 self.model_folder and (self.model_server, self.cluster) != ("vllm", "kind")
             ),
-            f"model {self.model} is no folder": self.model_folder and not Path(self.model).is_dir(),
             "modelServer vllm needs hardware cpu or gpu": self.model_server == "vllm" and self.hardware == "sim",
             "prepareOnly needs workload grove or inference": self.prepare_only and self.workload in ("trainer", "none"),
             "registryPort needs registry true": self.registry_port and not self.registry,
@@ -210,6 +209,8 @@ class Settings(Schema):
         }
         if found := [rule for rule, broken in conflicts.items() if broken]:
             raise ValueError("; ".join(found) + ". Change one of them.")
+        if self.model_folder and not Path(self.model).is_dir():
+            raise ValueError(f"model: there is no folder {self.model}. Download the model there, or give its name.")
         charts = [
             "kai",
             "volcano",

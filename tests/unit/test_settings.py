@@ -194,3 +194,8 @@ def test_dropping_a_value_drops_the_maps_that_it_leaves_empty():
     }
     with pytest.raises(Refusal, match=r"--set workers\.a\.b: what it leads through is no map"):
         stacks.overrides(recorded, ["workers.a.b="])
+
+
+def test_a_models_folder_that_is_missing_is_named_with_the_fix(user):
+    said = user.testbed("render", "inference-cpu", "--set=model=./absent", status=2).stderr
+    assert f"there is no folder {user.cwd}/absent. Download the model there" in said
