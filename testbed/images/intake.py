@@ -25,6 +25,7 @@ from testbed.images.store import Store
 # Below this, saving an image takes less time than the commands of a push.
 _LARGE_BYTES = 10**8
 _CHUNK = 1 << 20
+_KNOWN = f"localhost/{engine_images.DRAFT}:known"
 
 
 def saving(engine: Engine, names: list[str]) -> list[str]:
@@ -82,7 +83,7 @@ def _save(engine: Engine, store: Store, wanted: list[Image], say: Callable[[str]
             raise Failure(f"Cannot copy {', '.join(lacking)} from {engine.program} to {store.root}.\n{tail(said)}")
 
 
-def _offer(inbox: Inbox, image: Image) -> str:
+def _offer(inbox: Inbox, image: Image) -> None:
     """Serves the layers that the store has of an image as an image of their own."""
     store, known = inbox.view.store, inbox.view.store.layers(image)
     system, _, architecture = image.platform.partition("/")
@@ -92,37 +93,37 @@ def _offer(inbox: Inbox, image: Image) -> str:
         "config": {"Labels": {engine_images.LABEL: engine_images.DRAFT}},
     }
     config["rootfs"] = {"type": "layers", "diff_ids": image.layers[: len(known)]}
-    name = f"localhost/{engine_images.DRAFT}:known"
-    inbox.view.serve(name, store.compose(store.add([json.dumps(config).encode()]), known))
-    return f"{inbox.address}/{name}"
+    inbox.view.serve(_KNOWN, store.compose(store.add([json.dumps(config).encode()]), known))
 
 
-def _push(server: ImageServer, image: Image, say: Callable[[str], None]) -> None:
+def _push(server: ImageServer, wanted: list[Image], say: Callable[[str], None]) -> None:
     """It reads only the layers that the store lacks, but compressing those takes four times as long as saving."""
     engine, store = server.engine, server.store
-    if (known := store.size(store.layers(image))) <= _LARGE_BYTES:
+    known = {image: size for image in wanted if (size := store.size(store.layers(image))) > _LARGE_BYTES}
+    is_classic = bool(known) and engine.has_classic_store()
+    has_them_compressed = not is_classic and engine.program != "podman"
+    if not (chosen := [image for image, size in known.items() if has_them_compressed or size >= 0.75 * image.size]):
         return
-    is_classic = engine.has_classic_store()
-    if (is_classic or engine.program == "podman") and known < 0.75 * image.size:  # the other store has them compressed
-        return
-    say(f"copying what is new in {image.name} from the engine")
+    say(f"copying what is new in {', '.join(image.name for image in chosen)} from the engine")
+    names = {image: f"localhost/{engine_images.DRAFT}:new-{place}" for place, image in enumerate(chosen)}
     with server.inbox() as inbox:
-        offered, name = _offer(inbox, image), f"localhost/{engine_images.DRAFT}:new"
-        outside, with_login = f"{inbox.address}/{name}", partial(shell.run, engine.program, env=inbox.env)
-        if (
-            is_classic
-        ):  # it pushes a layer again unless it has pulled it by that digest; the first time, it reads it all
-            with_login("pull", "--quiet", offered)
-            engine.run("rmi", offered)
-        engine.run("tag", image.id, outside)
+        with_login = partial(shell.run, engine.program, env=inbox.env)
+        # The classic store pushes a layer again unless it has pulled it by that digest, for which it reads it once.
+        for image in {tuple(store.layers(one)): one for one in chosen if is_classic}.values():
+            _offer(inbox, image)
+            with_login("pull", "--quiet", f"{inbox.address}/{_KNOWN}")
+            engine.run("rmi", f"{inbox.address}/{_KNOWN}")
         try:
-            with_login("push", *(["--tls-verify=false"] if engine.program == "podman" else []), outside)
+            for image, name in names.items():
+                engine.run("tag", image.id, f"{inbox.address}/{name}")
+                with_login("push", *["--tls-verify=false"] * (engine.program == "podman"), f"{inbox.address}/{name}")
         finally:
-            engine.run("rmi", outside, check=False)
+            engine.run("rmi", *(f"{inbox.address}/{name}" for name in names.values()), check=False)
         inbox.view.hand_over()
-        pushed = store.read(inbox.view.served(name))
-    for manifest in [store.read(one["digest"]) for one in dig(pushed, "manifests", [])] or [pushed]:
-        store.remember(image, manifest["config"]["digest"], [one["digest"] for one in manifest["layers"]])
+        for image, name in names.items():
+            pushed = store.read(inbox.view.served(name))
+            for one in [store.read(inner["digest"]) for inner in dig(pushed, "manifests", [])] or [pushed]:
+                store.remember(image, one["config"]["digest"], [layer["digest"] for layer in one["layers"]])
 
 
 def _save_others(engine: Engine, store: Store, gapped: list[Image], say: Callable[[str], None]) -> None:
@@ -139,9 +140,8 @@ def _save_others(engine: Engine, store: Store, gapped: list[Image], say: Callabl
 def take_in(server: ImageServer, wanted: list[Image], say: Callable[[str], None]) -> None:
     """Afterwards the store has a manifest for each image that the engine can give whole."""
     store = server.store
-    for image in (image for image in wanted if not store.manifest(image)):
-        with suppress(Failure, OSError, KeyError, ValueError):  # what a push leaves undone is saved
-            _push(server, image, say)
+    with suppress(Failure, OSError, KeyError, ValueError):  # what a push leaves undone is saved
+        _push(server, [image for image in wanted if not store.manifest(image)], say)
     if rest := [image for image in wanted if not store.manifest(image)]:
         _save(server.engine, store, rest, say)
         if gapped := [image for image in rest if not store.manifest(image)]:
