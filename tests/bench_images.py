@@ -30,6 +30,7 @@ def import_real_files(env, name, size):
         subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process,
         tarfile.open(fileobj=process.stdin, mode="w|", bufsize=1 << 20, copybufsize=1 << 20) as archive,
     ):
+        archive.addfile(tarfile.TarInfo(f"made-{time.time()}"))  # the engine remembers a layer that it has once pulled
         for path in (path for path in Path("/usr/lib").rglob("*") if path.is_file() and not path.is_symlink()):
             archive.add(path, f"data{path}")
             if archive.offset >= size:
