@@ -7,10 +7,11 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from testbed.clients import shell
-from testbed.core import built_images, labels, objects, patching, repeats, scratch, yamlfile
+from testbed.core import built_images, labels, objects, patching, repeats, yamlfile
 from testbed.core.data import Data, dig, to_json
 
 if TYPE_CHECKING:
@@ -94,12 +95,12 @@ class Release:
         flags += ["--server-side=false"] if is_helm_4 else []  # or each field that another owns would be a conflict
         flags += [] if chart["has_hooks"] else ["--no-hooks"]
         order = {"built": chart["built"], "edits": chart["edits"], "id": environment_id, "namespace": self.namespace}
-        with scratch.folder() as place:
-            renderer, variables = _post_renderer(is_helm_4, Path(place))
-            Path(place, "order").write_text(json.dumps(order))  # it may be too long for a variable
-            env = _environ() | variables | {_ORDER: f"{place}/order", "KUBECACHEDIR": place}
+        with TemporaryDirectory() as scratch:
+            renderer, variables = _post_renderer(is_helm_4, Path(scratch))
+            Path(scratch, "order").write_text(json.dumps(order))  # it may be too long for a variable
+            env = _environ() | variables | {_ORDER: f"{scratch}/order", "KUBECACHEDIR": scratch}
             command = ["helm", "upgrade", self.name, chart["folder"], *flags, *renderer]
-            return shell.run(*command, stdin=to_json(chart["values"]), env=env, cwd=Path(place))
+            return shell.run(*command, stdin=to_json(chart["values"]), env=env, cwd=Path(scratch))
 
     def uninstall(self, kubeconfig: Path, timeout: int) -> None:
         """Its revisions stay, for the caller to delete by their UIDs."""
@@ -134,14 +135,14 @@ def _environ() -> dict[str, str]:
     return {name: text for name, text in shell.environ().items() if not name.startswith(("HELM_KUBE", "HELM_DRIVER"))}
 
 
-def _post_renderer(is_helm_4: bool, place: Path) -> tuple[list[str], dict[str, str]]:
+def _post_renderer(is_helm_4: bool, scratch: Path) -> tuple[list[str], dict[str, str]]:
     """Helm 3 takes any program for one, and Helm 4 only a plugin."""
     if not is_helm_4:
         return [f"--post-renderer={sys.executable}", *(f"--post-renderer-args={word}" for word in ("-m", __name__))], {}
     run = {"platformCommand": [{"command": "env", "args": ["$HELM_PYTHON", "-m", __name__]}]}
     plugin = {"apiVersion": "v1", "type": "postrenderer/v1", "name": "testbed", "version": "1.0.0"}
-    (place / "plugin").mkdir()
-    (place / "plugin/plugin.yaml").write_text(json.dumps(plugin | {"runtime": "subprocess", "runtimeConfig": run}))
+    (scratch / "plugin").mkdir()
+    (scratch / "plugin/plugin.yaml").write_text(json.dumps(plugin | {"runtime": "subprocess", "runtimeConfig": run}))
     # Helm reads the folder's name as a pattern, so it runs there.
     return ["--post-renderer=testbed"], {"HELM_PLUGINS": ".", "HELM_PYTHON": sys.executable}
 

@@ -140,9 +140,7 @@ class Registrar:
         later = {name: output for name, output in arguments.LATER.items() if json.dumps(name) in text}
 
         def fill(known: list[Any]) -> str:
-            pushed = (
-                json.dumps(guest.pushed(data, self.planner)) if loaded and names and self.cluster.is_shared else text
-            )
+            pushed = guest.pushed(text, self.planner) if loaded and names and self.cluster.is_shared else text
             whole = images.filled(pushed, known[0])
             for name, value in known[1].items():
                 whole = whole.replace(json.dumps(name), json.dumps(value))
@@ -151,7 +149,7 @@ class Registrar:
         return Output.all(tags, later, loads).apply(fill)
 
     def shown(self, data: Any, loaded: bool = True) -> Input[Any]:
-        """The same as an input. Only the texts that name one are unknown in a preview."""
+        """Like `_filled`, but as an input. Only the texts that name a build or an output are unknown in a preview."""
         if isinstance(data, dict):
             return {key: self.shown(value, loaded) for key, value in data.items()}
         if isinstance(data, list):
