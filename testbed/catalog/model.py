@@ -85,6 +85,11 @@ class Chart:
         """Whether an object is from a crds/ folder, and so is no part of the release."""
         return bool(re.match(r"[^/]+/(charts/[^/]+/)*crds/", item.get(objects.ORIGIN, "")))
 
+    def skip_crds_among(self, others: list[Data]) -> None:
+        """Helm skips an object from a crds/ folder if that is there already, as when two subcharts bring it."""
+        firsts = {objects.key(item): item for item in [*others, *filter(self.is_in_crds, self.rendered)][::-1]}
+        self.rendered[:] = [one for one in self.rendered if not self.is_in_crds(one) or firsts[objects.key(one)] is one]
+
 
 @dataclass(frozen=True)
 class SecretFromVariable:
@@ -109,6 +114,8 @@ class Part:
     optional_images: list[str] = field(default_factory=list)
     # Published images that are too large to load in advance. A node pulls one when a pod needs it.
     on_demand: list[str] = field(default_factory=list)
+    # Whether its images are those of controllers, which tolerate no taint of the tests' nodes.
+    only_controllers: bool = False
     before: list[Task] = field(default_factory=list)
     secrets: list[SecretFromVariable] = field(default_factory=list)
     objects: list[Data] = field(default_factory=list)

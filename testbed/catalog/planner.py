@@ -232,6 +232,8 @@ class Planner:
             raise Refusal(f"The name {part.name!r} is used twice in this stack. Rename the add-on.")
         if part.builds:
             builds.check([build for other in [*self.parts, part] for build in other.builds])
+        if part.chart:
+            part.chart.skip_crds_among(part.objects)
         self._built |= install.references(part.builds)
         self._crds += filter(objects.is_crd, part.manifest())
         kept = []

@@ -152,7 +152,7 @@ class State:
         """Our own backend's files are simply deleted: Pulumi cannot remove a state that it cannot read."""
         try:
             if backend() != own_backend():
-                self._unlocked(lambda: self.call("stack", "rm", "--yes", "--force"))
+                self.unlocked(lambda: self.call("stack", "rm", "--yes", "--force"))
             for path in self._files() if backend() == own_backend() else []:
                 shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         except (Failure, OSError) as error:
@@ -173,7 +173,7 @@ class State:
                 lock = json.loads(file.read_bytes())
                 self._refuse_live([(lock["hostname"], lock["pid"])])
 
-    def _unlocked(self, operation: Callable[[], object]) -> None:
+    def unlocked(self, operation: Callable[[], object]) -> None:
         """It clears the lock of a process that has died, but never that of one that may live."""
         try:
             operation()
@@ -211,7 +211,7 @@ class Program:
         assert self.host.stdout
         if not self.host.stdout.readline():  # which says that it listens
             raise self._failure("The program did not start.")
-        self.state._unlocked(lambda: self._up(listen))
+        self.state.unlocked(lambda: self._up(listen))
 
     def _up(self, listen: Callable[[Data], None]) -> None:
         flags = ["--yes", "--skip-preview", "--json", "--color=never", f"--client={_HOST}"]

@@ -7,8 +7,8 @@ from testbed.core.data import Data, dig, walk
 from testbed.core.errors import tail
 from testbed.core.status import condition, holds
 
-# Reads the last lines of a pod's container.
-Logs = Callable[[Data, str, int], str]
+# Reads the last lines of a pod's container, or of its previous run.
+Logs = Callable[[Data, str, int, bool], str]
 
 _STUCK = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError")
 # Controllers commonly restart a few times while their webhooks and certificates come up.
@@ -74,7 +74,7 @@ def trouble(logs: Logs, pod: Data, restarts: int = _TOLERATED_RESTARTS) -> Troub
             )
         ended = dig(status, "state.terminated") or dig(status, "lastState.terminated", {})
         if ended.get("exitCode") and (failed or (status["restartCount"] >= restarts and not status["ready"])):
-            log = tail(ended.get("message") or logs(pod, status["name"], 10))
+            log = tail(ended.get("message") or logs(pod, status["name"], 10, "running" in status["state"]))
             return Trouble(f"{name} exited with status {ended['exitCode']} ({ended.get('reason')}):\n{log}", 15)
     if failed:
         return Trouble(f"{name} failed: {dig(pod, 'status.message', '')}", 15)

@@ -34,13 +34,14 @@ def require(needed: int, free: int, where: str) -> None:
         )
 
 
-def refuse_if_short(engine: Engine, names: list[str], nodes: int) -> None:
+def refuse_if_short(engine: Engine, of_nodes: list[list[str]]) -> None:
     """Before a cluster is made, for the images whose size the engine knows, if its disk is one of ours."""
-    if needed := size_of(list(engine_images.held(engine, names).values())) * COPIES_ON_A_NODE * nodes:
+    held = engine_images.held(engine, [name for names in of_nodes for name in names])
+    if needed := sum(size_of([held[name] for name in names if name in held]) for names in of_nodes) * COPIES_ON_A_NODE:
         info = engine.info()
         root = info.get("DockerRootDir") or dig(info, "store.graphRoot", "")
         with suppress(OSError):
-            require(needed, shutil.disk_usage(root).free, f"{root} for {nodes} node(s)")
+            require(needed, shutil.disk_usage(root).free, f"{root} for {len(of_nodes)} node(s)")
 
 
 class Progress:

@@ -3,13 +3,15 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from testbed.clients.engine import Engine, csv_field
 from testbed.config import pins
@@ -41,6 +43,14 @@ _PROXIES = [spelt for name in ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY") for spel
 
 def _upstream(host: str) -> str:
     return "https://registry-1.docker.io" if host == "docker.io" else f"https://{host}"
+
+
+@retry(retry=retry_if_exception_type(OSError), wait=wait_fixed(0.02), stop=stop_after_delay(10), reraise=True)
+def await_answer(address: str) -> None:
+    """The engine opens a registry's port before that listens, and does not ask twice."""
+    with closing(HTTPConnection(address, timeout=5)) as connection:
+        connection.request("GET", "/")
+        connection.getresponse()
 
 
 @dataclass(frozen=True)
@@ -151,6 +161,7 @@ class ImageServer:
                 )
                 theirs = Path(self.engine.address.get("DOCKER_CONFIG") or Path.home() / ".docker")
                 Path(scratch, "contexts").symlink_to(theirs.absolute() / "contexts")
+                await_answer(address)
                 yield Inbox(view, address, self.engine.environ(DOCKER_CONFIG=scratch, REGISTRY_AUTH_FILE=str(logins)))
             finally:
                 self.engine.run("rm", "--force", "--volumes", name, check=False)

@@ -51,5 +51,5 @@ def run(
                 commands.run(words, command.dir, env, command.timeout or timeout)
             except Failure as error:
                 raise Refusal(f"Add-on {addon.name}: {error}") from None
-        done[key] = _inputs(command)
+        done[key] = before.get(key) or _inputs(command)
     return done

@@ -47,12 +47,12 @@ def seal(environment: Environment, circumstances: str) -> None:
         record.last_up.seal = _seal(environment, circumstances)
 
 
-def _notes(stack: Stack, environment: Environment) -> list[str] | None:
+def _notes(stack: Stack, environment: Environment, circumstances: str) -> list[str] | None:
     """What the program would say, if it would do nothing."""
     record, cluster = environment.record, clusters.of(environment)
     if environment.phase is not Phase.READY or cluster.is_shared or stack.ciphers:
         return None
-    if not record.last_up.seal or record.last_up.seal != _seal(environment, circumstances(stack)):
+    if not record.last_up.seal or record.last_up.seal != _seal(environment, circumstances):
         return None
     if generators.are_due(stack.settings.addons, record.generated):
         return None
@@ -69,10 +69,10 @@ def _notes(stack: Stack, environment: Environment) -> list[str] | None:
     return [*tokens.news, *dict.fromkeys(planner.notes)] if tokens.epoch == record.last_up.epoch else None
 
 
-def renew(stack: Stack, environment: Environment, warn: Callable[[str], None]) -> bool:
+def renew(stack: Stack, environment: Environment, circumstances: str, warn: Callable[[str], None]) -> bool:
     """If the environment is as `up` would leave it, this does all that is left: it extends the lease."""
     with suppress(Failure), scratch.of_a_run(environment.cluster):
-        if (notes := _notes(stack, environment)) is not None:
+        if (notes := _notes(stack, environment, circumstances)) is not None:
             clusters.of(environment).renew(stack.settings.ttl)
             for note in notes:
                 warn(secrets.redacted(note))

@@ -40,9 +40,9 @@ def bring_up(stack: Stack, timeline: Timeline, replace: bool = False) -> None:
     order = {instance.VARIABLE: json.dumps(instance.described(stack)), instance.CONSENT: "yes" if replace else ""}
     try:
         with state.program(order, instance.config(stack)) as program:
-            if unchanged.renew(stack, environment, timeline.warn):
-                return
             circumstances = unchanged.circumstances(stack)
+            if unchanged.renew(stack, environment, circumstances, timeline.warn):
+                return
             pulumi.create_stacks([state])
             program.up(timeline.listen)
         unchanged.seal(environment, circumstances)

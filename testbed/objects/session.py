@@ -1,7 +1,6 @@
 """Work on one environment's objects: the way to its cluster, the rule of what is ours, and one way to wait."""
 
 import re
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -81,14 +80,15 @@ class Session:
         patient: bool = False,
     ) -> Result:
         """Repeats a check until it passes. Unless patient, it gives up early on trouble that has not healed."""
-        last_said, calm_at = "", time.monotonic()
+        last_said, troubled_at = "", float("inf")
 
         def should_stop(state: RetryCallState) -> bool:
-            nonlocal last_said, calm_at
+            nonlocal last_said, troubled_at
             trouble, elapsed = _trouble(state, self.timeout), state.seconds_since_start or 0
             if trouble.patience is None or patient:
-                calm_at = time.monotonic()
-            elif time.monotonic() - calm_at >= trouble.patience:
+                troubled_at = float("inf")
+            # From when it was first seen, since one check may take longer than the patience.
+            elif elapsed - (troubled_at := min(troubled_at, elapsed)) >= trouble.patience:
                 return True
             if elapsed > 1 and (line := trouble.reason.partition("\n")[0][:200]) != last_said:
                 self.say(f"waiting for {what}: {(last_said := line)}")

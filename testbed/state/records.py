@@ -65,6 +65,10 @@ class Layout(Struct):
     hosts: list[str] = []
     schedulable: list[str] = []
 
+    def needing(self, only_controllers: bool) -> list[str]:
+        """Those that get a part's images in advance. If the tests' nodes are tainted, controllers run on the rest."""
+        return [one for one in self.schedulable if only_controllers and one not in self.hosts] or self.schedulable
+
 
 class Made(Struct):
     containers: list[str] = []

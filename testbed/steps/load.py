@@ -62,11 +62,12 @@ class _Streamed:
 
 
 class _Served:
-    """Only the layers that a node lacks, and only to the nodes that take pods. The others pull when they need to."""
+    """Only the layers that a node lacks, and only to the nodes that need them. The others pull if they have to."""
 
-    def __init__(self, step: Step, server: ImageServer, named: dict[str, Image], on_demand: list[str]) -> None:
-        self.step, self.server, self.named = step, server, named
-        self.schedulable = step.environment.record.layout.schedulable
+    def __init__(
+        self, step: Step, server: ImageServer, named: dict[str, Image], on_demand: list[str], needing: list[str]
+    ) -> None:
+        self.step, self.server, self.named, self.needing = step, server, named, needing
         self._serve()
         for name in on_demand:
             server.store.keep_downloaded(qualified_image(name))
@@ -97,7 +98,7 @@ class _Served:
         self.server.join(self.step.nodes[0], self.upstreams)
 
     def lacks(self, node: Node, image: Image) -> bool:
-        is_wanted = node.name in self.schedulable or image.name in node.images or image.name.startswith(_ON_EVERY_NODE)
+        is_wanted = node.name in self.needing or image.name in node.images or image.name.startswith(_ON_EVERY_NODE)
         return is_wanted and node.images.get(image.name) != self.manifests[image]
 
     def _sizes(self, node: Node, wanted: list[Image]) -> dict[str, int]:
@@ -175,6 +176,7 @@ class Load(Task):
     on_demand: list[str]
     # More names for an image, by its own.
     aliases: dict[str, list[str]]
+    only_controllers: bool
 
     def _obtain(self, step: Step) -> dict[str, Image]:
         """Each image, under every name that the nodes are to know it by."""
@@ -197,5 +199,6 @@ class Load(Task):
             if cause := server.prepare(list(map(_host, on_demand))):
                 step.say(f"note: Images are copied whole, because {cause}.")
                 archives.give_to_engine(step.environment, step.engine, self.images)
-            _deliver(step, _Streamed(step) if cause else _Served(step, server, named, on_demand), named)
+            needing = step.environment.record.layout.needing(self.only_controllers)
+            _deliver(step, _Streamed(step) if cause else _Served(step, server, named, on_demand, needing), named)
         server.store.prune()

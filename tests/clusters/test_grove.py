@@ -58,6 +58,13 @@ def test_nothing_of_ours_lands_on_a_fake_node(cluster):
     assert [pod for pod in cluster.get("pods", "-A") if pod["spec"].get("nodeName", "").startswith("kwok-")] == []
 
 
+def test_a_worker_gets_the_tests_images_and_none_of_the_controllers(cluster, machine):
+    worker = f"{cluster.output('cluster_name')}-worker"
+    held = machine.docker("exec", worker, "ctr", "--namespace=k8s.io", "images", "ls", "--quiet")
+    assert "docker.io/library/busybox:1.37" in held
+    assert [name for name in held if "kai-scheduler" in name or "kwok" in name] == []
+
+
 def test_kai_binds_a_gang_to_one_rack_of_fake_nodes(cluster):
     cluster.apply(jobs.topology("kubernetes.io/rack", "kubernetes.io/hostname"))
     assert gang(cluster, "eight", 8) == 0

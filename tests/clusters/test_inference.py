@@ -46,6 +46,8 @@ def test_the_suite_is_handed_a_model_server_that_fits_one_machine(hardware):
     assert deployment["spec"]["replicas"] == 1 and "100Gi" not in text and "32B" not in text
     assert pod.get("runtimeClassName") == ("nvidia" if hardware == "gpu" else None)
     assert pod["containers"][0]["readinessProbe"]["httpGet"]["port"] == 8000
+    assert "--enforce-eager" in pod["containers"][0]["args"]
+    assert ({"name": "OMP_NUM_THREADS", "value": "1"} in pod["containers"][0]["env"]) == (hardware == "cpu")
 
 
 @pytest.mark.parametrize("stack", ["inference-sim", "inference-cpu", "inference-gpu"])

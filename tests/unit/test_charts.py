@@ -114,6 +114,17 @@ def test_a_chart_sees_the_built_in_kinds_earlier_crds_and_its_own(project, kuber
     assert list(parts["web"].chart.rendered[-1]["data"].values()) == [True] * 5 + [has_claims, False]
 
 
+def test_a_crd_that_a_chart_brings_again_is_made_once(project):
+    own, theirs = crd("a.io", "Own"), crd("a.io", "Theirs")
+    project.having(chart("web", NAMED), chart("web/charts/sub", NAMED), {"own.yaml": own})
+    project.having({"web/crds/a.yaml": [own, theirs], "web/charts/sub/crds/a.yaml": theirs})
+    made = filter(objects.is_crd, project.part(chart="web", manifests="own.yaml").manifest())
+    assert [(one["metadata"]["name"], one[objects.ORIGIN].partition(":")[0]) for one in made] == [
+        ("owns.a.io", str(project.folder / "own.yaml")),
+        ("theirss.a.io", "web/crds/a.yaml"),
+    ]
+
+
 def test_values_files_go_in_order_under_values(project):
     project.having(chart("web", NAMED), {"one.yaml": "{a: 1, b: {c: 1, d: 1}, e: 1}", "two.yaml": "b: {c: 2}\na: null"})
     given = {"name": "app", "chart": "web", "valuesFiles": ["one.yaml", "two.yaml"], "values": {"e": 3, "f": 3}}

@@ -3,14 +3,16 @@ import hashlib
 import io
 import json
 import os
+import socket
 import tarfile
 import time
+from threading import Thread
 
 import pytest
 
 from testbed.core.errors import Refusal
 from testbed.core.images import node_image, tagged_image
-from testbed.images import intake, room
+from testbed.images import intake, room, server
 from testbed.images.engine_images import Image
 from testbed.images.store import Store
 from testbed.images.view import View
@@ -148,3 +150,18 @@ def test_an_image_by_digest_has_a_tag_for_archives_and_its_digest_for_nodes():
     name = f"app:1@sha256:{'a' * 64}"
     assert tagged_image(name) == f"docker.io/library/app:digest-{'a' * 64}"
     assert node_image(name) == f"docker.io/library/app@sha256:{'a' * 64}"
+
+
+def test_a_push_waits_for_a_registry_whose_port_is_open_before_it_listens():
+    answers = [b"HTTP/1.1 401 Unauthorized\r\n\r\n", b"", b""]
+
+    def serve():
+        while answers:
+            with listener.accept()[0] as asker:
+                asker.recv(1000)
+                asker.sendall(answers.pop())
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        Thread(target=serve, daemon=True).start()
+        server.await_answer("{}:{}".format(*listener.getsockname()))
+    assert answers == []

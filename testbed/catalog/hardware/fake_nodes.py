@@ -57,7 +57,7 @@ def parts(site: Site) -> list[Part]:
         item["metadata"].pop("namespace", None)
     install.start_promptly(site, items)
     kwok = install.manifests(site, "kwok", items, [NODES])
-    kwok.before = [KeepDaemonsOffFakeNodes()]
+    kwok.before, kwok.only_controllers = [KeepDaemonsOffFakeNodes()], True
     nodes = [_node(site, index) for index in range(count)]
     has_slices = site.settings.gpu_api == "dra" and _gpus(site)
     slices = [dra.fake_slice(node["metadata"]["name"], _gpus(site)) for node in nodes if has_slices]

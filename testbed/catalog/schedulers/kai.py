@@ -98,7 +98,7 @@ def parts(site: Site) -> list[Part]:
     operands = _operand_images(_configs(part.chart.rendered))
     if site.settings.is_tuned:
         _do_the_hooks_work(part, part.chart)
-    part.images += operands
+    part.images, part.only_controllers = part.images + operands, True
     part.ready += [
         Rollout(NAMESPACE, [f"Deployment/{name}" for name in _DEPLOYMENTS]),
         Reaches("kai.scheduler/v1", "Config", "kai-config", condition="Available"),

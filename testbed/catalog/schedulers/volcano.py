@@ -26,6 +26,7 @@ def parts(site: Site) -> list[Part]:
     folder = site.reader.remote_chart("https://volcano-sh.github.io/helm-charts/volcano", version)
     values = {"basic": {"image_pull_policy": "IfNotPresent"}}
     part = install.chart(site, "volcano", folder, "volcano", "volcano-system", values, [NODES])
+    part.only_controllers = True
     # No Deployment has a probe. The scheduler makes this queue through the webhook, so it vouches for all three.
     part.ready.append(Reaches("scheduling.volcano.sh/v1beta1", "Queue", QUEUE, field="status.state", equals="Open"))
     return [part]

@@ -46,6 +46,7 @@ def for_suite(site: Site, source: Source) -> Part:
         # Each spec restarts the model server twice, and waits three minutes for it by default.
         patience = f"{site.settings.ready_timeout}s"
         site.variables.update(READY_TIMEOUT=patience, MODEL_READY_TIMEOUT=patience)
+        site.variables.update(CURL_TIMEOUT="120s")  # a CPU may not give a request's 100 tokens in the usual 30
         site.notes.append("The spec `Should route traffic` looks for a header that only the simulator sends. Skip it.")
     images = install.published_images([*items, *servers, *_test_data(site, source, "client.yaml")])
     return Part("inference", builds=builds, images=images)

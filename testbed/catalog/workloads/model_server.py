@@ -17,6 +17,9 @@ _MODELS = {
     "gpu": "Qwen/Qwen2.5-1.5B-Instruct",
 }
 _ADAPTERS = ("VLLM_PLUGINS", "VLLM_LORA", "VLLM_ALLOW_RUNTIME_LORA")
+# vLLM would pin a thread to each core, and those wait for each other whenever the rest of the cluster needs one.
+# Its sampler would be compiled at the first request.
+_ON_A_CPU = {"VLLM_CPU_OMP_THREADS_BIND": "nobind", "OMP_NUM_THREADS": "1", "TORCHDYNAMO_DISABLE": "1"}
 _RESOURCES: dict[str, Data] = {
     "cpu": {"requests": {"cpu": "500m", "memory": "6Gi"}},
     "gpu": {"limits": {objects.GPU: 1}},
@@ -51,15 +54,17 @@ def fitted(site: Site, source: Source) -> list[Data]:
         # Upstream's adapters belong to its 32B model.
         pod.pop("initContainers", None)
         server["args"] = ["--model", model(site.settings), "--port", str(PORT), "--max-model-len", "2048"]
+        server["args"].append("--enforce-eager")  # compiling the model takes minutes at each start
         server["env"] = [variable for variable in server["env"] if not variable["name"].startswith(_ADAPTERS)]
+        server["env"] += [{"name": name, "value": value} for name, value in _ON_A_CPU.items() if flavour == "cpu"]
         server["resources"] = _RESOURCES[flavour]
-        pod.update(site.gpu_runtime)
+        # The picker's Service would give it variables that start with VLLM_, which vLLM takes for settings.
+        pod.update(site.gpu_runtime, enableServiceLinks=False)
         if site.settings.model_folder:
             pod.setdefault("volumes", []).append({"name": "model", "hostPath": {"path": MODEL_MOUNT}})
             server.setdefault("volumeMounts", []).append({"name": "model", "mountPath": MODEL_MOUNT, "readOnly": True})
-            server["env"] = [
-                one for one in server["env"] if not dig(one, "valueFrom.secretKeyRef")
-            ]  # it needs no token
+            # It needs no token.
+            server["env"] = [one for one in server["env"] if not dig(one, "valueFrom.secretKeyRef")]
     return items
 
 

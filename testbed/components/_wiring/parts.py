@@ -73,7 +73,8 @@ def register_images(registrar: Registrar, part: Part, options: ResourceOptions) 
     """They are built or pulled while the cluster starts. Returns the steps that put them on its nodes."""
     options, loads = options.merge(ResourceOptions(depends_on=[registrar.claim])), list[Resource]()
     if part.images or part.optional_images or part.on_demand:
-        load = Load(sorted(set(part.images)), sorted(set(part.optional_images) - set(part.images)), part.on_demand, {})
+        optional = sorted(set(part.optional_images) - set(part.images))
+        load = Load(sorted(set(part.images)), optional, part.on_demand, {}, part.only_controllers)
         loads.append(registrar.step(f"{part.name}: load images", [load], options, part.name))
     if not part.builds:
         return loads
@@ -81,7 +82,7 @@ def register_images(registrar: Registrar, part: Part, options: ResourceOptions) 
     references = [build.reference for build in part.builds]
     aliases = {build.reference: build.aliases for build in part.builds if build.aliases}
     pairs = [[reference, guest.pushed(reference, registrar.planner)] for reference in references]
-    deliver = Push(pairs) if registrar.cluster.is_shared else Load(references, [], [], aliases)
+    deliver = Push(pairs) if registrar.cluster.is_shared else Load(references, [], [], aliases, part.only_controllers)
     loads.append(registrar.step(f"{part.name}: load builds", [deliver], options, part.name, loaded=False))
     for name, tag in tags.items():
         registrar.fulfil(name, tag, loads[-1])

@@ -43,8 +43,12 @@ def check(engine: Engine, parts: list[Part], shape: Shape | None = None) -> None
 def refuse_if_impossible(cluster: Cluster, planner: Planner, tokens: Tokens) -> None:
     """Asked before a cluster is made, and before the one that it replaces is removed."""
     ports.refuse_if_taken(planner.shape, cluster.environment.cluster, cluster.engine)
-    if nodes := cluster.layout(planner.shape).schedulable:
-        room.refuse_if_short(cluster.engine, [one for part in planner.parts for one in part.images], len(nodes))
+    layout = cluster.layout(planner.shape)
+    images = {
+        node: [one for part in planner.parts if node in layout.needing(part.only_controllers) for one in part.images]
+        for node in layout.schedulable
+    }
+    room.refuse_if_short(cluster.engine, list(images.values()))
     # Plain `pulumi up` has shown the replacement in its preview.
     if tokens.changed and instance.VARIABLE in os.environ and not os.environ.get(instance.CONSENT):
         consent.require(cluster, tokens.changed)

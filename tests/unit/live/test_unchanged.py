@@ -46,9 +46,13 @@ def project(world, tmp_path, monkeypatch):
     return folder
 
 
+def is_renewed(found, world):
+    return unchanged.renew(found, world.environment, unchanged.circumstances(found), print)
+
+
 def test_with_no_change_only_the_lease_is_extended(world, project):
     write(project, {"README.md": "nothing reads this"})
-    assert unchanged.renew(stack(project), world.environment, print)
+    assert is_renewed(stack(project), world)
     assert world.cluster.lease()
 
 
@@ -73,8 +77,8 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_any_change_is_left_to_pulumi(world, api, project, monkeypatch, change):
     change(project, world, api, monkeypatch)
-    assert not unchanged.renew(stack(project), world.environment, print)
+    assert not is_renewed(stack(project), world)
 
 
 def test_so_is_a_setting_that_is_in_no_plan_but_has_to_be_remembered(world, project):
-    assert not unchanged.renew(stack(project, "ttl=3h"), world.environment, print)
+    assert not is_renewed(stack(project, "ttl=3h"), world)

@@ -7,6 +7,7 @@ import pytest
 from testbed.core import pods, status
 from testbed.core.errors import Failure
 from testbed.core.objects import make
+from testbed.core.pending import Pending
 from testbed.steps.waits import Reaches, ReleaseLease, Rollout
 from tests.unit.live.world import READY, TIMEOUT, crd, deployment, job, names, widget
 
@@ -30,6 +31,18 @@ def test_a_longer_limit_gives_a_silent_api_server_longer(world, api, timeout, pa
     with pytest.raises(Failure, match="does not answer"):
         world.run(Rollout("default", ["Deployment/web"]), timeout=timeout)
     assert patience <= time.monotonic() - began < 1.5 * patience
+
+
+def test_one_slow_check_does_not_use_up_the_patience_for_its_trouble(world, clock):
+    answers = [Pending("", pods.Trouble("already exists", 8))]
+
+    def check():
+        clock.skip(20)
+        if answers:
+            raise answers.pop()
+        return "accepted"
+
+    assert world.cluster.session().wait("its objects", check) == "accepted"
 
 
 def test_a_neighbour_with_a_like_name_is_not_waited_for(world, api, clock):
@@ -127,6 +140,15 @@ LATE = {
 @pytest.mark.parametrize("case", CURRENT | LATE)
 def test_current_is_as_kstatus_defines_it(case):
     assert (status.shortfall((CURRENT | LATE)[case]) is None) == (case in CURRENT)
+
+
+@pytest.mark.parametrize(("state", "said"), [("running", "the previous run"), ("waiting", "the last run")])
+def test_a_crash_is_told_with_the_log_of_the_run_that_ended(state, said):
+    container = {"name": "main", "ready": False, "restartCount": 3, "state": {state: {}}}
+    container["lastState"] = {"terminated": {"exitCode": 1}}
+    pod = make("v1", "Pod", "web", "default", status={"containerStatuses": [container]})
+    found = pods.trouble(lambda _pod, _name, _lines, previous: "the previous run" if previous else "the last run", pod)
+    assert found.reason.endswith(said)
 
 
 @pytest.mark.parametrize(("template", "patience"), [("new", 45), ("old", None)])
