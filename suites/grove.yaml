@@ -92,12 +92,12 @@ suites:
       sed -i.old '/schedulerName: kai-scheduler/d' "$copy"/operator/e2e/yaml/*.yaml
       make -C "$copy/operator" run-e2e TEST_PATTERN=^Test_OD
 
-  # Init containers finish at once on a fake node, and each test asks for ten workers. Each holds every image.
+  # Init containers finish at once on a fake node, and each test asks for ten workers. Building the operator takes the rest of the disk.
   - name: startup_ordering
     tier: sensitive
     stacks: *functional
     paths: [/operator/e2e/tests/startup_ordering_test.go]
-    needs: {cpus: 4, memory: 8Gi, disk: 25Gi}
+    needs: {cpus: 4, memory: 8Gi, disk: 20Gi}
     set: {fakeNodes: 0, workers: 10}
     command: |
       copy=$(mktemp -d); trap 'rm -rf "$copy"' EXIT; cp -R . "$copy"

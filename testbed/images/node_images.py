@@ -19,12 +19,15 @@ export CONTAINERD_NAMESPACE=k8s.io
 etc=/var/lib/rancher/k3s/agent/etc/containerd data=/var/lib/rancher/k3s
 [ -d $etc ] || etc=/etc/containerd data=/var/lib/containerd
 """
-# Each line of its input is a registry and our tables for it, which hold a login. The cluster's own follow them.
-_SURVEY = f"""
-ctr --connect-timeout=2s images ls
+# Its arguments are filters. Without them, ctr would add up the size of every image on the node.
+_SURVEY = """
+ctr --connect-timeout=2s images ls "$@"
 echo @@; ctr content ls --quiet
 echo @@; df -Pk $data
 echo @@; cat $etc/config.toml || :
+"""
+# Each line of its input is a registry and our tables for it, which hold a login. The cluster's own follow them.
+_ROUTE = f"""
 while read -r host tables; do
   folder=$etc/certs.d/$host file=$etc/certs.d/$host/hosts.toml
   mkdir -p "$folder"
@@ -50,23 +53,32 @@ _TAG = 'while [ $# -gt 0 ]; do ctr images tag --force "$1" "$2"; shift 2; done'
 _UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9}
 
 
+def _lines(routes: dict[str, str]) -> str:
+    return "".join(host + " " + tables.replace("\n", "\\n") + "\n" for host, tables in routes.items())
+
+
+def route(engine: Engine, node: str, routes: dict[str, str]) -> None:
+    """Tells a node where to find each registry's images."""
+    engine.run("exec", "-i", node, "sh", "-c", _START + _ROUTE, stdin=_lines(routes))
+
+
 @dataclass(frozen=True)
 class Node:
     """As it was when it was looked at."""
 
     engine: Engine
     name: str
-    # Each image's digest, by its name.
+    # The digest of each image that was asked for, by its name.
     images: dict[str, str]
     blobs: set[str]
     free: int
     snapshotter: str
 
     @classmethod
-    def surveyed(cls, engine: Engine, name: str, routes: dict[str, str]) -> "Node":
-        """It also tells the node where to find each registry's images."""
-        lines = "".join(host + " " + tables.replace("\n", "\\n") + "\n" for host, tables in routes.items())
-        said = engine.run("exec", "-i", name, "sh", "-c", _START + _SURVEY, stdin=lines)
+    def surveyed(cls, engine: Engine, name: str, images_asked: list[str], routes: dict[str, str]) -> "Node":
+        """It also does the work of `route`."""
+        script, filters = _START + _SURVEY + _ROUTE, [f'name=="{image}"' for image in images_asked]
+        said = engine.run("exec", "-i", name, "sh", "-c", script, "sh", *filters, stdin=_lines(routes))
         listing, blobs, disk, config = said.split("@@\n", 3)
         images = {row[0]: row[2] for row in map(str.split, listing.splitlines()) if len(row) > 2}
         snapshotter = re.search(r"""(?m)^\s*snapshotter\s*=\s*["']([\w.-]+)""", config)

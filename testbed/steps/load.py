@@ -1,7 +1,7 @@
 """Puts images on the nodes. It starts while the cluster does, as soon as the nodes' containerd answers."""
 
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from testbed.core.errors import Failure, Refusal
@@ -27,7 +27,8 @@ def _host(image: str) -> str:
 
 
 class _Way(Protocol):
-    def survey(self, node: str) -> Node: ...
+    # The tables that send a node to us, by registry.
+    routes: dict[str, str]
 
     def open(self) -> None:
         """The nodes run."""
@@ -42,9 +43,7 @@ class _Streamed:
     """Whole images, to every node, for a cluster that can have no registry over the store."""
 
     step: Step
-
-    def survey(self, node: str) -> Node:
-        return Node.surveyed(self.step.engine, node, {})
+    routes: dict[str, str] = field(default_factory=dict)
 
     def open(self) -> None:
         pass
@@ -71,7 +70,8 @@ class _Served:
         self._serve()
         for name in on_demand:
             server.store.keep_downloaded(qualified_image(name))
-        self.hosts, self.upstreams = set(map(_host, [*named, *on_demand])), set(map(_host, on_demand))
+        self.routes = {host: server.routes(host) for host in map(_host, [*named, *on_demand])}
+        self.upstreams = set(map(_host, on_demand))
 
     def _serve(self) -> None:
         intake.take_in(self.server, list(set(self.named.values())), self.step.say)
@@ -90,9 +90,6 @@ class _Served:
         if damaged := store.drop_damaged(blobs):
             self.step.say(f"note: {len(damaged)} layer(s) in {store.root} were damaged, and are read again.")
             self._serve()
-
-    def survey(self, node: str) -> Node:
-        return Node.surveyed(self.step.engine, node, {host: self.server.routes(host) for host in self.hosts})
 
     def open(self) -> None:
         self.server.join(self.step.nodes[0], self.upstreams)
@@ -121,25 +118,30 @@ class _Served:
 
 
 def _deliver(step: Step, way: _Way, named: dict[str, Image]) -> None:
-    copies, complaints, is_up = 0, "", False
+    copies, complaints, is_early = 0, "", not step.environment.phase.has_cluster
+    asked, surveyed = [*named, *{image.id for image in named.values()}], dict[str, Node]()
 
     def made() -> None:
         if not step.environment.phase.has_cluster:
             raise Pending("it is starting")
 
     def held() -> None:
-        nonlocal copies, complaints, is_up
+        nonlocal copies, complaints
         is_up = step.environment.phase.has_cluster
         while True:
             try:
-                nodes = [way.survey(name) for name in step.nodes]
+                for name in (name for name in step.nodes if name not in surveyed):
+                    surveyed[name] = Node.surveyed(step.engine, name, asked, way.routes)
             except Failure as error:
                 raise Pending("the nodes are starting", Trouble(str(error), 30) if is_up else None) from None
             if not copies:
                 way.open()
+            nodes = list(surveyed.values())
             lacking = [(node, [one for one in set(named.values()) if way.lacks(node, one)]) for node in nodes]
             if not (lacking := [(node, found) for node, found in lacking if found]):
                 return _name(nodes, named)
+            for node, _ in lacking:
+                del surveyed[node.name]
             if copies >= (3 if is_up else 1):  # a node's containerd may restart while the cluster is made
                 missing = ", ".join(sorted({image.name for _, found in lacking for image in found}))
                 reason = f"{', '.join(node.name for node, _ in lacking)} still lacks {missing} after an import."
@@ -154,9 +156,10 @@ def _deliver(step: Step, way: _Way, named: dict[str, Image]) -> None:
 
     # If the cluster never comes, its own step fails and cancels this one. Each look takes processor time from it.
     step.wait("the nodes to hold the images", held, timeout=float("inf"), interval=1)
-    if not is_up:  # the last thing that a driver does is to give the nodes the project's own mirrors
+    if is_early:  # the last thing that a driver does is to give the nodes the project's own mirrors
         step.wait("the cluster", made, timeout=float("inf"), interval=0.1)
-        step.wait("the nodes to hold the images", held)
+        for name in step.nodes if way.routes else []:
+            node_images.route(step.engine, name, way.routes)
 
 
 def _name(nodes: list[Node], named: dict[str, Image]) -> None:
