@@ -23,7 +23,7 @@ from testbed.images.server import ImageServer, Inbox
 from testbed.images.store import Store
 
 # Below this, saving an image takes less time than the commands of a push.
-_LARGE_BYTES = 10**8
+_LARGE_BYTES = 250 * 10**6
 _CHUNK = 1 << 20
 _KNOWN = f"localhost/{engine_images.DRAFT}:known"
 

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections import defaultdict
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from tempfile import TemporaryFile
@@ -11,6 +12,7 @@ from testbed.clients.engine import Engine
 from testbed.core.blueprint import PROJECT_HOSTS
 from testbed.core.errors import Failure, tail
 from testbed.images import intake
+from testbed.images.engine_images import Image
 
 _START = """
 set -e
@@ -38,14 +40,21 @@ while read -r host tables; do
   mv "$file.$$" "$file"
 done
 """
-# Its arguments are pairs of a platform and a name. From containerd 2, the daemon would pull, through its proxy.
+# Each argument is a list of platforms and names.
+# From containerd 2, the daemon would pull, through its proxy.
 _PULL = """
+set -f
 case $(ctr images pull --help) in *--local*) here=--local ;; *) here= ;; esac
+in_turn() {
+  while [ $# -gt 0 ]; do
+    ctr images pull $here --hosts-dir $etc/certs.d --platform "$1" "$2" >/dev/null
+    shift 2
+  done
+}
 pulls=
-while [ $# -gt 0 ]; do
-  ctr images pull $here --hosts-dir $etc/certs.d --platform "$1" "$2" >/dev/null &
+for list; do
+  in_turn $list &
   pulls="$pulls $!"
-  shift 2
 done
 for pull in $pulls; do wait "$pull"; done
 """
@@ -89,9 +98,12 @@ class Node:
         snapshotter = f"--env=CONTAINERD_SNAPSHOTTER={self.snapshotter}"
         return ["exec", "-i", snapshotter, self.name, "sh", "-c", _START + script, "sh", *arguments]
 
-    def pull(self, platforms: dict[str, str]) -> None:
-        pairs = [word for name, platform in platforms.items() for word in (platform, name)]
-        self.engine.run(*self._exec(_PULL, *pairs), timeout=None)
+    def pull(self, images: list[Image]) -> None:
+        """Those with one base go in turn, since pulls that run at once would each unpack it."""
+        by_base = defaultdict[tuple[str, ...], list[str]](list)
+        for image in images:
+            by_base[image.layers[:1]] += [image.platform, image.name]
+        self.engine.run(*self._exec(_PULL, *map(" ".join, by_base.values())), timeout=None)
 
     def tag(self, aliases: dict[str, str]) -> None:
         self.engine.run(*self._exec(_TAG, *(word for alias, name in aliases.items() for word in (name, alias))))

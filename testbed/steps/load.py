@@ -108,7 +108,7 @@ class _Served:
         room.require(total * room.COPIES_ON_A_NODE, lacking[0][0].free, "the nodes")
         progress = room.Progress(self.step.say, f"{count} image(s) to {len(lacking)} node(s)", total)
         with ThreadPoolExecutor(len(lacking)) as pool:
-            pulls = [pool.submit(node.pull, {one.name: one.platform for one in found}) for node, found in lacking]
+            pulls = [pool.submit(node.pull, found) for node, found in lacking]
             while wait(pulls, room.REPORT_SECONDS).not_done:
                 progress.reach(sum(node.received(one) for node, one in sizes))
         if any(pull.exception() for pull in pulls):
