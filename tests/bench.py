@@ -52,19 +52,27 @@ def configured(name):
     ]
 
 
+def busy_seconds():
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system
+
+
 class Bench:
     def __init__(self, user):
         self.user, self.times, self.peak = user, defaultdict(list, {"one second": [1.0]}), 0
+        # What each case would take if its work, on the whole machine, were spread evenly over the cores.
+        self.floors = defaultdict(list)
 
     def time(self, case, *command, user=None):
         os.sync()  # or a case would pay for the writes of the one before
-        began, process = time.monotonic(), (user or self.user).start(*command)
+        began, worked, process = time.monotonic(), busy_seconds(), (user or self.user).start(*command)
         while process.poll() is None:
             self._weigh(process.pid)
             with suppress(Exception):
                 process.wait(0.5 if time.monotonic() - began > 1 else 0.01)
         assert process.returncode == 0, process.said
         self.times[case].append(time.monotonic() - began)
+        self.floors[case].append((busy_seconds() - worked) / psutil.cpu_count())
         print(f"{case}: {self.times[case][-1]:.2f} s", flush=True)
         return process.said
 
@@ -174,8 +182,10 @@ class Bench:
 
 def report(bench):
     median = {case: statistics.median(times) for case, times in bench.times.items()}
-    rows = [["CASE", "MEDIAN", "RANGE"]]
-    rows += [[case, f"{median[case]:.2f} s", f"{min(t):.2f}-{max(t):.2f}"] for case, t in list(bench.times.items())[1:]]
+    rows = [["CASE", "MEDIAN", "RANGE", "FLOOR"]]
+    for case, times in list(bench.times.items())[1:]:
+        floor = f"{statistics.median(bench.floors[case]):.2f} s" if bench.floors[case] else ""
+        rows.append([case, f"{median[case]:.2f} s", f"{min(times):.2f}-{max(times):.2f}", floor])
     ratios = [["CASE", "AGAINST", "RATIO", "TARGET", ""]]
     for case, yardsticks, most in (target for target in TARGETS if target[0] in median):
         ratio = median[case] / sum(median[name] for name in yardsticks)

@@ -193,7 +193,7 @@ def apply(session: Session, held: Inventory, items: list[Data], wanted: dict[str
             refused += [(item, error) for item, error in zip(batch, errors, strict=True) if error]
             made = [item for item, error in zip(batch, errors, strict=True) if not error and objects.is_crd(item)]
             new = {crd["metadata"]["name"] for crd in made if objects.key(crd) not in found}
-            session.wait("CRDs", partial(_established, session, new), interval=0.1)
+            session.wait("CRDs", partial(_established, session, new))
         left[:] = [item for item, _ in refused]
         if refused:
             errors_by_code = {error.code: error for _, error in refused}
