@@ -85,10 +85,13 @@ class Chart:
         """Whether an object is from a crds/ folder, and so is no part of the release."""
         return bool(re.match(r"[^/]+/(charts/[^/]+/)*crds/", item.get(objects.ORIGIN, "")))
 
-    def skip_crds_among(self, others: list[Data]) -> None:
-        """Helm skips an object from a crds/ folder if that is there already, as when two subcharts bring it."""
-        firsts = {objects.key(item): item for item in [*others, *filter(self.is_in_crds, self.rendered)][::-1]}
-        self.rendered[:] = [one for one in self.rendered if not self.is_in_crds(one) or firsts[objects.key(one)] is one]
+    def skip_crds_among(self, others: list[Data]) -> set[str]:
+        """Helm skips an object from a crds/ folder that is there already. Returns the keys of those."""
+        brought = list(filter(self.is_in_crds, self.rendered))
+        firsts = {objects.key(item): item for item in reversed([*others, *brought])}
+        skipped = {id(item): objects.key(item) for item in brought if firsts[objects.key(item)] is not item}
+        self.rendered[:] = [item for item in self.rendered if id(item) not in skipped]
+        return set(skipped.values())
 
 
 @dataclass(frozen=True)

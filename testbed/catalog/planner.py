@@ -43,6 +43,7 @@ class Planner:
         self._replaceable: list[str] = []
         self._has_network = any(one.before == "nodes" for one in settings.addons)
         self._namespaces: dict[str, list[Data]] = {}
+        self._upgraded_namespaces: list[Data] = []
         self._crds: list[Data] = []
         self._spellings: dict[str, set[str]] = {}
         self._lacking: set[str] = set()
@@ -232,8 +233,10 @@ class Planner:
             raise Refusal(f"The name {part.name!r} is used twice in this stack. Rename the add-on.")
         if part.builds:
             builds.check([build for other in [*self.parts, part] for build in other.builds])
-        if part.chart:
-            part.chart.skip_crds_among(part.objects)
+        for one in (part, part.upgrade):
+            if one and one.chart and (skipped := one.chart.skip_crds_among([*self._crds, *one.objects])):
+                makers = [other.name for other in self.parts if skipped & set(map(objects.key, other.manifest()))]
+                part.after = list(dict.fromkeys([*part.after, *makers]))
         self._built |= install.references(part.builds)
         self._crds += filter(objects.is_crd, part.manifest())
         kept = []
@@ -253,6 +256,9 @@ class Planner:
                 continue
             kept.append(item)
         part.objects = kept
+        self._upgraded_namespaces += objects.of_kind(part.upgrade.objects, "Namespace") if part.upgrade else []
+        for namespace in self._upgraded_namespaces:  # it takes what the others have, and gives them nothing early
+            namespace.update(merged(*self._namespaces.get(objects.key(namespace), []), namespace))
 
     @staticmethod
     def _share(copies: list[Data], namespace: Data) -> None:

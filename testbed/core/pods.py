@@ -74,7 +74,7 @@ def trouble(logs: Logs, pod: Data, restarts: int = _TOLERATED_RESTARTS) -> Troub
             )
         ended = dig(status, "state.terminated") or dig(status, "lastState.terminated", {})
         if ended.get("exitCode") and (failed or (status["restartCount"] >= restarts and not status["ready"])):
-            log = tail(ended.get("message") or logs(pod, status["name"], 10, "running" in status["state"]))
+            log = tail(ended.get("message") or logs(pod, status["name"], 10, "terminated" not in status["state"]))
             return Trouble(f"{name} exited with status {ended['exitCode']} ({ended.get('reason')}):\n{log}", 15)
     if failed:
         return Trouble(f"{name} failed: {dig(pod, 'status.message', '')}", 15)

@@ -80,15 +80,15 @@ class Session:
         patient: bool = False,
     ) -> Result:
         """Repeats a check until it passes. Unless patient, it gives up early on trouble that has not healed."""
-        last_said, troubled_at = "", float("inf")
+        last_said, first_seen = "", dict[float, float]()
 
         def should_stop(state: RetryCallState) -> bool:
-            nonlocal last_said, troubled_at
+            nonlocal last_said
             trouble, elapsed = _trouble(state, self.timeout), state.seconds_since_start or 0
             if trouble.patience is None or patient:
-                troubled_at = float("inf")
-            # From when it was first seen, since one check may take longer than the patience.
-            elif elapsed - (troubled_at := min(troubled_at, elapsed)) >= trouble.patience:
+                first_seen.clear()
+            # Neither a slow check nor an earlier trouble of another kind may use up a trouble's patience.
+            elif elapsed - first_seen.setdefault(trouble.patience, elapsed) >= trouble.patience:
                 return True
             if elapsed > 1 and (line := trouble.reason.partition("\n")[0][:200]) != last_said:
                 self.say(f"waiting for {what}: {(last_said := line)}")

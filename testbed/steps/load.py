@@ -1,7 +1,7 @@
 """Puts images on the nodes. It starts while the cluster does, as soon as the nodes' containerd answers."""
 
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 from testbed.core.errors import Failure, Refusal
@@ -27,8 +27,8 @@ def _host(image: str) -> str:
 
 
 class _Way(Protocol):
-    # The tables that send a node to us, by registry.
-    routes: dict[str, str]
+    def routes(self) -> dict[str, str]:
+        """The tables that send a node to us, by registry. Another load may add a cache to them at any time."""
 
     def open(self) -> None:
         """The nodes run."""
@@ -43,7 +43,9 @@ class _Streamed:
     """Whole images, to every node, for a cluster that can have no registry over the store."""
 
     step: Step
-    routes: dict[str, str] = field(default_factory=dict)
+
+    def routes(self) -> dict[str, str]:
+        return {}
 
     def open(self) -> None:
         pass
@@ -70,8 +72,7 @@ class _Served:
         self._serve()
         for name in on_demand:
             server.store.keep_downloaded(qualified_image(name))
-        self.routes = {host: server.routes(host) for host in map(_host, [*named, *on_demand])}
-        self.upstreams = set(map(_host, on_demand))
+        self.hosts, self.upstreams = set(map(_host, [*named, *on_demand])), set(map(_host, on_demand))
 
     def _serve(self) -> None:
         intake.take_in(self.server, list(set(self.named.values())), self.step.say)
@@ -90,6 +91,9 @@ class _Served:
         if damaged := store.drop_damaged(blobs):
             self.step.say(f"note: {len(damaged)} layer(s) in {store.root} were damaged, and are read again.")
             self._serve()
+
+    def routes(self) -> dict[str, str]:
+        return {host: self.server.routes(host) for host in self.hosts}
 
     def open(self) -> None:
         self.server.join(self.step.nodes[0], self.upstreams)
@@ -131,7 +135,7 @@ def _deliver(step: Step, way: _Way, named: dict[str, Image]) -> None:
         while True:
             try:
                 for name in (name for name in step.nodes if name not in surveyed):
-                    surveyed[name] = Node.surveyed(step.engine, name, asked, way.routes)
+                    surveyed[name] = Node.surveyed(step.engine, name, asked, way.routes())
             except Failure as error:
                 raise Pending("the nodes are starting", Trouble(str(error), 30) if is_up else None) from None
             if not copies:
@@ -158,8 +162,8 @@ def _deliver(step: Step, way: _Way, named: dict[str, Image]) -> None:
     step.wait("the nodes to hold the images", held, timeout=float("inf"), interval=1)
     if is_early:  # the last thing that a driver does is to give the nodes the project's own mirrors
         step.wait("the cluster", made, timeout=float("inf"), interval=0.1)
-        for name in step.nodes if way.routes else []:
-            node_images.route(step.engine, name, way.routes)
+        for name in step.nodes if (routes := way.routes()) else []:
+            node_images.route(step.engine, name, routes)
 
 
 def _name(nodes: list[Node], named: dict[str, Image]) -> None:

@@ -38,7 +38,8 @@ def _stop_when_unwanted(step: Step) -> None:
         with suppress(OSError):
             os.utime(environment.pulse)
         time.sleep(0.2)
-    step.say(CANCELLED)
+    with suppress(OSError):  # after a kill, nobody may be reading
+        step.say(CANCELLED)
     step.pid_file.unlink(missing_ok=True)
     os.killpg(0, signal.SIGKILL)
 

@@ -125,6 +125,22 @@ def test_a_crd_that_a_chart_brings_again_is_made_once(project):
     ]
 
 
+def test_of_two_charts_with_one_crd_the_first_makes_it_and_the_second_waits(project):
+    for name in ("one", "two"):
+        project.having(chart(name, NAMED), {f"{name}/crds/a.yaml": crd("a.io", "Same")})
+    parts = project.parts({"name": "one", "chart": "one"}, {"name": "two", "chart": "two"})
+    assert [len(list(filter(objects.is_crd, parts[name].manifest()))) for name in ("one", "two")] == [1, 0]
+    assert "one" in parts["two"].after
+
+
+def test_an_upgrade_keeps_the_labels_that_another_add_on_gave_its_namespace(project):
+    labelled = objects.make("v1", "Namespace", "shared", metadata={"labels": {"mesh": "on"}})
+    project.having(chart("old", NAMED), chart("new", NAMED), {"mesh.yaml": labelled})
+    web = {"name": "web", "namespace": "shared", "chart": "new", "upgradeFrom": {"chart": "old"}}
+    upgrade = project.parts(web, {"name": "mesh", "manifests": "mesh.yaml"})["web"].upgrade
+    assert [one["metadata"]["labels"] for one in objects.of_kind(upgrade.objects, "Namespace")] == [{"mesh": "on"}]
+
+
 def test_values_files_go_in_order_under_values(project):
     project.having(chart("web", NAMED), {"one.yaml": "{a: 1, b: {c: 1, d: 1}, e: 1}", "two.yaml": "b: {c: 2}\na: null"})
     given = {"name": "app", "chart": "web", "valuesFiles": ["one.yaml", "two.yaml"], "values": {"e": 3, "f": 3}}

@@ -53,7 +53,6 @@ def _operator(site: Site, source: Source) -> Part:
     folder = source.folder / "operator/charts"
     part = install.chart(site, "grove", folder, "grove-operator", "grove-system", _values(site, images), after)
     part.objects += [crd for folder in _CRDS for crd in site.reader.manifests(source.folder / folder)]
-    part.only_controllers = True  # a worker pulls the init image from the store when a pod needs it
     if source.published:
         part.images = sorted({*part.images, *images.values()})
     else:

@@ -33,8 +33,8 @@ def test_a_longer_limit_gives_a_silent_api_server_longer(world, api, timeout, pa
     assert patience <= time.monotonic() - began < 1.5 * patience
 
 
-def test_one_slow_check_does_not_use_up_the_patience_for_its_trouble(world, clock):
-    answers = [Pending("", pods.Trouble("already exists", 8))]
+def test_neither_a_slow_check_nor_another_trouble_uses_up_a_troubles_patience(world, clock):
+    answers = [Pending("", pods.Trouble("already exists", 8)), Pending("", pods.Trouble("no webhook", 90))]
 
     def check():
         clock.skip(20)
@@ -142,12 +142,12 @@ def test_current_is_as_kstatus_defines_it(case):
     assert (status.shortfall((CURRENT | LATE)[case]) is None) == (case in CURRENT)
 
 
-@pytest.mark.parametrize(("state", "said"), [("running", "the previous run"), ("waiting", "the last run")])
+@pytest.mark.parametrize(("state", "said"), [("running", "previous"), ("waiting", "previous"), ("terminated", "last")])
 def test_a_crash_is_told_with_the_log_of_the_run_that_ended(state, said):
-    container = {"name": "main", "ready": False, "restartCount": 3, "state": {state: {}}}
+    container = {"name": "main", "ready": False, "restartCount": 3, "state": {state: {"exitCode": 1}}}
     container["lastState"] = {"terminated": {"exitCode": 1}}
     pod = make("v1", "Pod", "web", "default", status={"containerStatuses": [container]})
-    found = pods.trouble(lambda _pod, _name, _lines, previous: "the previous run" if previous else "the last run", pod)
+    found = pods.trouble(lambda _pod, _name, _lines, previous: "previous" if previous else "last", pod)
     assert found.reason.endswith(said)
 
 
