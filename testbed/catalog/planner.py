@@ -233,10 +233,7 @@ class Planner:
             raise Refusal(f"The name {part.name!r} is used twice in this stack. Rename the add-on.")
         if part.builds:
             builds.check([build for other in [*self.parts, part] for build in other.builds])
-        for one in (part, part.upgrade):
-            if one and one.chart and (skipped := one.chart.skip_crds_among([*self._crds, *one.objects])):
-                makers = [other.name for other in self.parts if skipped & set(map(objects.key, other.manifest()))]
-                part.after = list(dict.fromkeys([*part.after, *makers]))
+        self._skip_repeated_crds(part)
         self._built |= install.references(part.builds)
         self._crds += filter(objects.is_crd, part.manifest())
         kept = []
@@ -259,6 +256,12 @@ class Planner:
         self._upgraded_namespaces += objects.of_kind(part.upgrade.objects, "Namespace") if part.upgrade else []
         for namespace in self._upgraded_namespaces:  # it takes what the others have, and gives them nothing early
             namespace.update(merged(*self._namespaces.get(objects.key(namespace), []), namespace))
+
+    def _skip_repeated_crds(self, part: Part) -> None:
+        for one in (part, part.upgrade):
+            if one and one.chart and (skipped := one.chart.skip_crds_among([*self._crds, *one.objects])):
+                makers = [other.name for other in self.parts if skipped & set(map(objects.key, other.manifest()))]
+                part.after = list(dict.fromkeys([*part.after, *makers]))
 
     @staticmethod
     def _share(copies: list[Data], namespace: Data) -> None:
