@@ -1,5 +1,6 @@
 """Every test here needs Docker. They run in two lanes, each with a home whose path would break a script."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,10 +11,11 @@ from tests.support import files
 from tests.support.user import User
 
 LAB = files.ROOT.parent / "shared/lab/lab"
+BYSTANDER = "tb-bystander"
 
 # These sweep the engine or leave orphans on it, so they must take turns.
 CLEANUP_LANE = {"test_faults", "test_install", "test_k3d", "test_pull_request", "test_run", "test_stored"}
-# This one only keeps the lanes equally long.
+# This one shares the bystander with them.
 CLEANUP_LANE |= {"test_existing"}
 # These install charts with hooks, as do others under Helm 4.
 UNDER_HELM_3 = {"test_existing", "test_faults", "test_options"}
@@ -43,6 +45,22 @@ def _remove_everything(user):
 def _leave_nothing_after_a_failure(machine):
     yield
     _remove_everything(machine)
+
+
+@pytest.fixture(scope="session")
+def bystander(machine):
+    """The node of somebody else's kind cluster, in the user's own kubeconfig. It is paused to spare the processor."""
+    version, node = os.environ.get("TESTBED_KUBERNETES"), f"{BYSTANDER}-control-plane"
+    machine.testbed("env")  # so that kind is installed
+    flags = [f"--name={BYSTANDER}", "--config=-", *([f"--image=kindest/node:v{version}"] if version else [])]
+    quick = {"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4"}
+    quick["kubeadmConfigPatches"] = ["kind: KubeletConfiguration\nsyncFrequency: 1s"]
+    machine.run("kind", "create", "cluster", *flags, stdin=json.dumps(quick))
+    machine.docker("pause", node)
+    yield node
+    state = machine.docker("inspect", "--format={{.State.Status}}", node, status=None)
+    machine.run("kind", "delete", "cluster", f"--name={BYSTANDER}")
+    assert state == ["paused"]
 
 
 @pytest.fixture

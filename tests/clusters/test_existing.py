@@ -1,7 +1,6 @@
 """`cluster: existing`, on a kind cluster that testbed did not make. The tests share it, and leave it as it was."""
 
 import json
-import os
 import shutil
 
 import pytest
@@ -9,26 +8,25 @@ import yaml
 
 from testbed.core.data import merged
 from testbed.core.objects import make
+from tests.clusters.conftest import BYSTANDER
 from tests.support import faults, jobs
 from tests.support.files import stack, write
 from tests.support.projects import chart
 from tests.support.user import Cluster
 
 pytestmark = pytest.mark.lab
-NAME, STACK = "bystander-shared", "guest"
+NAME, STACK = BYSTANDER, "guest"
 NODE = f"{NAME}-control-plane"
 # Kubernetes makes these for itself, as it goes.
 BOOKKEEPING = ("events", "certificatesigningrequests", "componentstatuses")
 
 
 @pytest.fixture(scope="module")
-def theirs(machine):
+def theirs(machine, bystander):
     """Its kubeconfig's current context leads nowhere, and its user logs in through an exec plugin."""
     admin = machine.having(KUBECONFIG=machine.cwd / "admin.kubeconfig")
-    quick = {"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4"}
-    quick["kubeadmConfigPatches"] = ["kind: KubeletConfiguration\nsyncFrequency: 1s"]
-    image = f"--image=kindest/node:v{os.environ['TESTBED_KUBERNETES']}"
-    admin.run("kind", "create", "cluster", f"--name={NAME}", image, "--config=-", stdin=json.dumps(quick))
+    admin.docker("unpause", bystander)
+    admin.run("kind", "export", "kubeconfig", f"--name={NAME}")
     try:
         published = [
             "ghcr.io/kubeflow/trainer/trainer-controller-manager:v2.3.0",
@@ -66,7 +64,7 @@ def theirs(machine):
         yield cluster
     finally:
         admin.docker("rm", "--force", "--volumes", f"{NAME}-registry", status=None)
-        admin.run("kind", "delete", "cluster", f"--name={NAME}")
+        admin.docker("pause", bystander)
 
 
 @pytest.fixture(scope="module")

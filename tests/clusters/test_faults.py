@@ -12,20 +12,6 @@ from tests.support.faults import STACK
 from tests.support.files import edit, write
 
 
-@pytest.fixture(scope="module", autouse=True)
-def bystander(machine):
-    """Somebody else's kind cluster, in the user's own kubeconfig. It is paused to spare the processor."""
-    version = os.environ.get("TESTBED_KUBERNETES")
-    machine.testbed("env")  # so that kind is installed
-    image = [f"--image=kindest/node:v{version}"] if version else []
-    machine.run("kind", "create", "cluster", "--name=tb-bystander", *image)
-    machine.docker("pause", "tb-bystander-control-plane")
-    yield
-    state = machine.docker("inspect", "--format={{.State.Status}}", "tb-bystander-control-plane", status=None)
-    machine.run("kind", "delete", "cluster", "--name=tb-bystander")
-    assert state == ["paused"]
-
-
 @pytest.fixture
 def project(user):
     return faults.project(user.cwd / "project")
@@ -37,7 +23,7 @@ def shell(user, project, clone):
 
 
 @pytest.fixture(autouse=True)
-def same_inventory(shell):
+def same_inventory(bystander, shell):
     with inventory.unchanged(shell):
         yield
         shell.testbed("down", STACK)  # only now, so that it cannot make up for a failed cleanup

@@ -27,7 +27,7 @@ def cancel_as_github_does(process):
 
 
 @pytest.fixture
-def bystander(user):
+def lookalike(user):
     """Makes what looks like somebody else's cluster, and requires that it is still there afterwards."""
     made = []
     user.docker("tag", "busybox:1.37", inventory.BYSTANDER)
@@ -83,9 +83,9 @@ def test_a_run_that_times_out_is_kept_until_its_ttl(user):
         assert "cpu-default" in user.listed()
 
 
-def test_homes_share_an_engine_and_sweep_takes_only_what_is_due(user, bystander):
+def test_homes_share_an_engine_and_sweep_takes_only_what_is_due(user, lookalike):
     name, other = "Zoë's [pr] #1", user.having(TESTBED_HOME=user.cwd / "other home")
-    bystander("tb-foreign")
+    lookalike("tb-foreign")
     with inventory.unchanged(user):
         ups = [
             one.start("testbed", "up", *BARE, "--name", name, f"--set=ttl={ttl}")
@@ -118,8 +118,8 @@ def test_homes_share_an_engine_and_sweep_takes_only_what_is_due(user, bystander)
         assert [sweep.wait() for sweep in sweeps] == [0, 0], [sweep.said for sweep in sweeps]
 
 
-def test_a_cluster_of_our_name_that_we_did_not_make_is_left_alone(user, bystander):
-    bystander(user.evaluating("cpu-default").env["KUBECONFIG"].split("/")[-2])
+def test_a_cluster_of_our_name_that_we_did_not_make_is_left_alone(user, lookalike):
+    lookalike(user.evaluating("cpu-default").env["KUBECONFIG"].split("/")[-2])
     with inventory.unchanged(user):
         assert "did not make the cluster" in user.testbed("up", *BARE, status=2).stderr
         assert "leaves it alone" in user.testbed("down", status=2).stderr

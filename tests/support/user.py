@@ -16,10 +16,14 @@ PATIENCE = 900  # against a hang; some machines are three times slower than othe
 
 def eventually(check, seconds=90, interval=0.2):
     deadline = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s: {check}"
-        time.sleep(interval)
-    return result
+    while True:
+        began = time.monotonic()
+        if result := check():
+            return result
+        now = time.monotonic()
+        assert now < deadline, f"still false after {seconds} s: {check}"
+        # A check that starts a program would otherwise take a core from what it waits for.
+        time.sleep(max(interval, min(4 * (now - began), 1)))
 
 
 class Running(subprocess.Popen):
