@@ -58,9 +58,8 @@ def _project(stack: Stack) -> str:
 
 
 def remember(stack: Stack) -> None:
-    """The program does this once it has accepted the settings, so that refused ones are never remembered."""
-    (environment := Environment.named(stack.name)).begin()
-    with environment.changing() as record:
+    """The program does this once its guard is recorded: refused settings are forgotten, and a kill leaves nothing."""
+    with Environment.named(stack.name).changing() as record:
         record.project = _project(stack)
         if VARIABLE in os.environ:
             record.instance = Instance(**described(stack))

@@ -120,7 +120,11 @@ def test_every_shipped_stack_is_valid():
 
 def test_an_instance_remembers_its_base_and_overrides(monkeypatch):
     monkeypatch.setenv(instance.VARIABLE, "{}")
-    instance.remember(instance.find("sim-kai", "pr 7", ["gpus=4", "workers=1"]))
+    stack, environment = instance.find("sim-kai", "pr 7", ["gpus=4", "workers=1"]), Environment.named("pr 7")
+    instance.remember(stack)
+    assert not environment.folder.exists()  # no guard would remove it
+    environment.begin()
+    instance.remember(stack)
     again = instance.find(Environment.named("pr 7").stack).settings
     assert (again.scheduler, again.gpus, again.workers) == ("kai", 4, 1)
     assert instance.find("pr 7", None, ["gpus="]).settings.gpus is None
