@@ -43,7 +43,6 @@ class Planner:
         self._replaceable: list[str] = []
         self._has_network = any(one.before == "nodes" for one in settings.addons)
         self._namespaces: dict[str, list[Data]] = {}
-        self._upgraded_namespaces: list[Data] = []
         self._crds: list[Data] = []
         self._spellings: dict[str, set[str]] = {}
         self._lacking: set[str] = set()
@@ -253,9 +252,10 @@ class Planner:
                 continue
             kept.append(item)
         part.objects = kept
-        self._upgraded_namespaces += objects.of_kind(part.upgrade.objects, "Namespace") if part.upgrade else []
-        for namespace in self._upgraded_namespaces:  # it takes what the others have, and gives them nothing early
-            namespace.update(merged(*self._namespaces.get(objects.key(namespace), []), namespace))
+        # An upgrade's Namespace takes what the others have, and gives them nothing early.
+        for upgrade in (one.upgrade for one in [*self.parts, part] if one.upgrade):
+            for namespace in objects.of_kind(upgrade.objects, "Namespace"):
+                namespace.update(merged(*self._namespaces.get(objects.key(namespace), []), namespace))
 
     def _skip_repeated_crds(self, part: Part) -> None:
         for one in (part, part.upgrade):
