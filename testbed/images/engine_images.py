@@ -32,6 +32,11 @@ class Image:
     size: int
     platform: str
 
+    @property
+    def base(self) -> tuple[str, ...]:
+        """What images that were built on the same one have in common."""
+        return self.layers[:1]
+
 
 def held(engine: Engine, images: list[str]) -> dict[str, Image]:
     """Those of these images that the engine has."""

@@ -102,7 +102,7 @@ class Node:
         """Those with one base go in turn, since pulls that run at once would each unpack it."""
         by_base = defaultdict[tuple[str, ...], list[str]](list)
         for image in images:
-            by_base[image.layers[:1]] += [image.platform, image.name]
+            by_base[image.base] += [image.platform, image.name]
         self.engine.run(*self._exec(_PULL, *map(" ".join, by_base.values())), timeout=None)
 
     def tag(self, aliases: dict[str, str]) -> None:

@@ -22,7 +22,7 @@ def spelt(size: float) -> str:
 
 def size_of(wanted: list[Image]) -> int:
     """At least this much. The engine does not say how large the layers are that two images share."""
-    by_base = {image.layers[:1]: image.size for image in sorted(wanted, key=lambda image: image.size)}
+    by_base = {image.base: image.size for image in sorted(wanted, key=lambda image: image.size)}
     return sum(by_base.values())
 
 

@@ -17,8 +17,6 @@ from testbed.images.engine_images import Image
 from testbed.sources import cache
 
 MOST_BYTES = 30 * 10**9
-# Manifests and configurations are smaller. A node that holds an image asks for just those under `Always`.
-_SMALL_BYTES = 10**6
 BLOBS, REPOSITORIES = "docker/registry/v2/blobs/sha256", "docker/registry/v2/repositories"
 _OCI = "application/vnd.oci.image"
 _COMPRESSIONS = {b"\x1f\x8b": "+gzip", b"\x28\xb5": "+zstd"}
@@ -155,7 +153,10 @@ class Store:
                 os.utime(self.blob(digest))
 
     def prune(self, most: int = MOST_BYTES) -> None:
-        """Removes what has not been used for two weeks, and then the least recently used down to the bound."""
+        """Removes what has not been used for two weeks, and then the least recently used down to the bound.
+
+        What a live environment serves stays, since a node that was given no copy may pull it at any time.
+        """
         if not self.root.is_dir():
             return
         with suppress(OSError), self.in_use(fcntl.LOCK_EX | fcntl.LOCK_NB):  # otherwise the next one does it
@@ -163,16 +164,14 @@ class Store:
                 if not (self.home / "environments" / path.name).exists():
                     cache.remove(path)
             needed = {path.parent.name for path in self.repositories.glob("tb-*/**/link")}  # by format 2
-            views = list(self.views.glob("tb-*"))
-            needed |= {path.name for view in views for path in view.glob(f"{BLOBS}/*/*")}
+            needed |= {path.name for path in self.views.glob(f"tb-*/{BLOBS}/*/*")}
             blobs = {path.parent: path.stat() for path in self.root.glob("docker/registry/v2/blobs/*/*/*/data")}
             total = sum(one.st_size for one in blobs.values())
             for folder, one in sorted(blobs.items(), key=lambda pair: pair[1].st_mtime):
                 hours = (time.time() - one.st_mtime) / 3600
                 is_surplus = hours > cache.UNUSED_DAYS * 24 or (total > most and hours > 1)  # a node may be pulling
-                if is_surplus and not (folder.name in needed and one.st_size < _SMALL_BYTES):
-                    for root in [self.root, *views]:
-                        cache.remove(root / folder.relative_to(self.root))
+                if is_surplus and folder.name not in needed:
+                    cache.remove(folder)
                     total -= one.st_size
             for path in self.root.glob("index/*"):
                 if not self._followed(path):

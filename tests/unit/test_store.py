@@ -14,7 +14,7 @@ from testbed.core.errors import Refusal
 from testbed.core.images import node_image, tagged_image
 from testbed.images import intake, room, server
 from testbed.images.engine_images import Image
-from testbed.images.store import Store
+from testbed.images.store import Store, blob_in
 from testbed.images.view import View
 
 NAME, LAYERS = "docker.io/library/app:1", [b"base" * 10**6, b"edit", b"edit"]
@@ -120,13 +120,13 @@ def test_the_store_is_bounded_by_age_and_by_size(store, days, most, stays):
     assert bool(store.manifest(image())) == stays
 
 
-def test_a_live_environment_keeps_its_manifests_and_one_that_is_gone_keeps_nothing(store, home):
+def test_a_live_environment_keeps_its_images_and_one_that_is_gone_keeps_nothing(store, home):
     view(store, "tb-a").serve(NAME, manifest := fill(store, saved("docker")))
     (folder := home / "environments/tb-a").mkdir(parents=True)
     age(store, 15)
-    store.prune()
-    assert view(store, "tb-a").served(NAME) == manifest
-    assert max(path.stat().st_size for path in store.root.rglob("data")) < len(LAYERS[0])
+    store.prune(0)
+    assert view(store, "tb-a").served(NAME) == manifest == store.manifest(image())
+    assert [blob_in(view(store, "tb-a").root, digest(layer)).read_bytes() for layer in LAYERS] == list(LAYERS)
     folder.rmdir()
     store.prune()
     assert [path.name for path in store.root.rglob("*") if path.is_file()] == ["lock"]
