@@ -8,6 +8,7 @@ from typing import get_args
 
 from packaging.version import Version
 
+from testbed.catalog import proof
 from testbed.catalog.contracts import Features, Scheduler, Workload
 from testbed.catalog.hardware import dra
 from testbed.config.settings import Settings
@@ -38,7 +39,7 @@ def capabilities(settings: Settings) -> list[str]:
     own = workload(settings.workload).capabilities(settings)
     return [
         *scheduler(settings).capabilities,
-        *HARDWARE[settings.hardware],
+        *([] if proof.unanswered(settings) else HARDWARE[settings.hardware]),
         *(["dra"] if settings.gpu_api == "dra" else []),
         *own,
     ]

@@ -49,6 +49,7 @@ def test_a_scheduler_that_answers_no_plain_request_is_noted_and_gets_none():
     planned = plan(hardware="sim", gpuApi="dra", scheduler="kai")
     assert "KAI answers one through DRA only from v0.17.0" in planned.notes[0]
     assert objects.GPU not in str(found(planned, "Pod"))
+    assert planned.capabilities == ["gang", "topology", "dra"]
 
 
 @pytest.mark.parametrize(

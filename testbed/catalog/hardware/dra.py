@@ -137,7 +137,7 @@ def proof(site: Site) -> list[Part]:
     """A pod whose claim is allocated, and which sees its device."""
     if site.settings.gpu_api != "dra":
         return []
-    if reason := plain.unanswered(site):
+    if reason := plain.unanswered(site.settings):
         site.notes.append(f"A plain request for {objects.GPU} gets no GPU, because {reason}. Pods have to make claims.")
     requests = [{"name": "gpu", "exactly": {"deviceClassName": DRA_DRIVER}}]
     template = make(
