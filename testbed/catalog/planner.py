@@ -28,6 +28,20 @@ class Stage(IntEnum):
     ADDONS = 4
 
 
+class Owners(dict[str, tuple[str, Data]]):
+    """By an object's key, the first part that declares it, and how."""
+
+    def first(self, part: str, item: Data) -> tuple[str, Data]:
+        """Two owners that differ would undo each other's work."""
+        owner, first = self.setdefault(objects.key(item), (part, item))
+        if first is not item and not objects.is_a(item, "", "Namespace") and objects.body(first) != objects.body(item):
+            one, other = (f"{name} ({it.get(objects.ORIGIN, 'itself')})" for name, it in ((owner, first), (part, item)))
+            raise Refusal(
+                f"{objects.title(item)} is defined twice, and differently: by {one} and by {other}. Keep one."
+            )
+        return owner, first
+
+
 class Planner:
     """Each method plans one component's parts, once."""
 
@@ -39,7 +53,8 @@ class Planner:
         self.parts: list[Part] = []
         self._stages: dict[str, Stage] = {}
         self._planned: dict[str, list[Part]] = {}
-        self._owners: dict[str, tuple[str, Data]] = {}
+        # Who declares each object: at first, and after the upgrade.
+        self._owners, self._later_owners = Owners(), Owners()
         self._replaceable: list[str] = []
         self._has_network = any(one.before == "nodes" for one in settings.addons)
         self._namespaces: dict[str, list[Data]] = {}
@@ -227,7 +242,6 @@ class Planner:
         return self._planned[what]
 
     def _admit(self, part: Part) -> None:
-        """Two owners of one object would undo each other's work."""
         if part.name in self._stages:
             raise Refusal(f"The name {part.name!r} is used twice in this stack. Rename the add-on.")
         if part.builds:
@@ -235,18 +249,13 @@ class Planner:
         self._skip_repeated_crds(part)
         self._built |= install.references(part.builds)
         self._crds += filter(objects.is_crd, part.manifest())
+        for item in (part.upgrade or part).objects:
+            self._later_owners.first(part.name, item)
         kept = []
         for item in part.objects:
-            owner, first = self._owners.setdefault(objects.key(item), (part.name, item))
+            owner, first = self._owners.first(part.name, item)
             if objects.is_a(item, "", "Namespace"):
                 self._share(self._namespaces.setdefault(objects.key(item), []), item)
-            elif first is not item and objects.body(first) != objects.body(item):
-                one, other = (
-                    f"{name} ({it.get(objects.ORIGIN, 'itself')})" for name, it in ((owner, first), (part.name, item))
-                )
-                raise Refusal(
-                    f"{objects.title(item)} is defined twice, and differently: by {one} and by {other}. Keep one."
-                )
             elif first is not item:  # as when two kustomizations share a base
                 part.after = list(dict.fromkeys([*part.after, *([owner] if owner != part.name else [])]))
                 continue

@@ -141,6 +141,18 @@ def test_an_upgrade_keeps_the_labels_that_another_add_on_gave_its_namespace(proj
     assert [one["metadata"]["labels"] for one in objects.of_kind(upgrade.objects, "Namespace")] == [{"mesh": "on"}]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_upgrade_that_would_overwrite_the_object_of_another_add_on_is_refused(project, order):
+    old, new, theirs = (
+        objects.make("v1", "ConfigMap", name, "shared", data={"of": of})
+        for name, of in [("own", "web"), ("both", "web"), ("both", "mesh")]
+    )
+    project.having({"old.yaml": old, "new.yaml": new, "mesh.yaml": theirs})
+    web = {"name": "web", "manifests": "new.yaml", "upgradeFrom": {"manifests": "old.yaml"}}
+    with pytest.raises(Refusal, match="ConfigMap shared/both is defined twice"):
+        project.parts(*[web, {"name": "mesh", "manifests": "mesh.yaml"}][::order])
+
+
 def test_values_files_go_in_order_under_values(project):
     project.having(chart("web", NAMED), {"one.yaml": "{a: 1, b: {c: 1, d: 1}, e: 1}", "two.yaml": "b: {c: 2}\na: null"})
     given = {"name": "app", "chart": "web", "valuesFiles": ["one.yaml", "two.yaml"], "values": {"e": 3, "f": 3}}
