@@ -29,6 +29,6 @@ try:
 finally:
     del sys.tracebacklimit
 if not pulumi.runtime.is_dry_run():
-    whole._begun.apply(lambda _: instance.remember(stack))
+    whole._registrar.begun.apply(lambda _: instance.remember(stack))
 for name in OUTPUTS:
     pulumi.export(name, getattr(whole, name))

@@ -140,9 +140,8 @@ class Cluster(pulumi.ComponentResource):
 
         anew = ResourceOptions(delete_before_replace=True, depends_on=[recorded])
         name = "claim the name"
-        # It is known once the guard is recorded and the environment has its folder.
-        self._begun = Output.all(owner, recorded.urn).apply(claim)
-        registrar.claim = registrar.step(name, self._begun, own(name, anew), once=True)
+        registrar.begun = Output.all(owner, recorded.urn).apply(claim)
+        registrar.claim = registrar.step(name, registrar.begun, own(name, anew), once=True)
         name, anew = "create the cluster", anew.merge(ResourceOptions(depends_on=[registrar.claim]))
         registrar.nodes = registrar.step(name, [Create(**planner.shape.creation)], own(name, anew), once=True)
         after_nodes = ResourceOptions(

@@ -74,7 +74,8 @@ class Testbed(pulumi.ComponentResource):
         options = children(self, opts)
         cluster = Cluster(name, whole, ResourceOptions(parent=self, depends_on=options.depends_on))
         cluster._take_along(self, opts.parent if opts else None)
-        self.provider, self._begun, registrar = cluster.provider, cluster._begun, cluster._registrar
+        self.provider = cluster.provider
+        self._registrar = registrar = cluster._registrar
         registrar.generated |= generated
         registrar.fingerprint = fingerprint
         self._install(cluster, options)

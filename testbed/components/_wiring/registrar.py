@@ -34,6 +34,8 @@ def guarded(value: Any) -> Any:
 
 
 class Registrar:
+    # The claim's tasks. They are known once the guard is recorded and the environment has its folder.
+    begun: "Output[list[Task]]"
     claim: local.Command
     nodes: local.Command
     running: local.Command
