@@ -23,6 +23,8 @@ from testbed.core.errors import Failure, Refusal
 from testbed.state.environment import Environment
 
 _TOOLKIT_CONFIG = Path("/etc/nvidia-container-runtime/config.toml")
+# nvkind pairs the nodes with their GPUs in the order of their names, in which worker10 comes before worker2.
+_MOST_GPU_WORKERS = 9
 _VOLUME_MOUNTS = "accept-nvidia-visible-devices-as-volume-mounts"
 _INSTALL = {"docker": "https://docs.docker.com/get-docker/", "podman": "https://podman.io/docs/installation"}
 
@@ -162,6 +164,9 @@ def _nvidia(settings: Settings, info: Data) -> Iterator[Finding]:
     yield _judge("NVIDIA driver", count, f"nvidia-smi lists {count} GPU(s)", fix)
     if count and (settings.gpus or 0) > count:
         yield Finding("gpus", "error", f"each node is to get {settings.gpus}", f"Set gpus to {count} or fewer.")
+    if count > (settings.gpus or 1) and _nodes(settings) > 1 + _MOST_GPU_WORKERS:
+        fix = f"Use {_MOST_GPU_WORKERS} workers or fewer, or give each all GPUs with `gpus: {count}`."
+        yield Finding("workers", "error", "nvkind would take their own GPUs from some of them", fix)
     toolkit = shutil.which("nvidia-ctk")
     yield _judge("NVIDIA toolkit", toolkit, toolkit or "nvidia-ctk is missing", "Install the NVIDIA Container Toolkit.")
     runtime = info.get("DefaultRuntime", "unknown")

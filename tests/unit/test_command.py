@@ -63,6 +63,22 @@ def test_without_a_gpu_up_points_to_the_simulated_stack(with_docker):
     assert "use sim-kai" in with_docker.testbed("up", "gpu-kai", status=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("cards", "settings", "is_refused"),
+    [
+        (2, ["workers=10"], True),
+        (2, ["workers=9"], False),
+        (2, ["workers=10", "gpus=2"], False),
+        (1, ["workers=10"], False),
+    ],
+)
+def test_workers_whose_gpus_nvkind_would_mix_up_are_refused(with_docker, tmp_path, cards, settings, is_refused):
+    write(tmp_path, {"nvidia-smi": "#!/bin/sh\n" + "echo 'GPU 0: Imaginary'\n" * cards})
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    said = with_docker.testbed("up", "gpu-kai", *(f"--set={one}" for one in settings), status=2).stderr
+    assert ("Use 9 workers or fewer" in said) == is_refused
+
+
 @pytest.mark.parametrize("token", ["", " \n"])
 @pytest.mark.parametrize("prepare_only", ["true", "false"])
 def test_a_missing_token_is_refused_before_all_else(bare, token, prepare_only):
