@@ -79,3 +79,7 @@ def shortfall(item: Data) -> str | None:
         if (said := condition(item, name)).get("status") in bad:
             return f"{name} is {said['status']}. {said.get('message', '')}".strip()
     return None
+
+
+def gpus(node: Data) -> int:
+    return int(dig(node, "status.allocatable", {}).get(objects.GPU, 0))

@@ -9,7 +9,7 @@ from testbed.core.data import Data, dig, digest
 from testbed.core.errors import ApiError
 from testbed.objects import drift, inventory
 from testbed.objects.drift import Finding
-from testbed.state.records import Inventory, Layout
+from testbed.state.records import Inventory, Record
 
 CLUSTER = "cluster"
 _ANSWER_SECONDS = 5
@@ -20,12 +20,21 @@ def _real_nodes(kube: Kube, names: list[str]) -> dict[str, Data]:
     return {name: found.get(name, {}) for name in names}
 
 
-def _of_nodes(kube: Kube, layout: Layout) -> list[Finding]:
-    nodes = _real_nodes(kube, layout.nodes)
+def _of_nodes(kube: Kube, record: Record) -> list[Finding]:
+    layout, before = record.layout, record.last_up.surroundings
+    nodes, failed = _real_nodes(kube, layout.nodes), {fault.node for fault in record.faults}
     texts = [f"node {name} is not Ready" for name, node in nodes.items() if not status.holds(node, "Ready")]
     if all(dig(nodes[name], "spec.unschedulable") for name in layout.hosts):
         texts += [f"node {name} is cordoned" for name in layout.hosts]
+    for name, had in before.gpus.items() if before else []:
+        if (count := status.gpus(nodes[name])) < had and name not in failed:
+            texts.append(f"node {name} offers {count} of its {had} GPU(s)")
     return [Finding(CLUSTER, text) for text in texts]
+
+
+def offered_gpus(cluster: Cluster) -> dict[str, int]:
+    nodes = _real_nodes(cluster.connect(_ANSWER_SECONDS * 3), cluster.environment.record.layout.nodes)
+    return {name: count for name, node in nodes.items() if (count := status.gpus(node))}
 
 
 def _of_forwards(cluster: Cluster, inventories: list[Inventory]) -> list[Finding]:
@@ -69,7 +78,7 @@ def findings(cluster: Cluster) -> list[Finding]:
     try:
         kube = cluster.connect(_ANSWER_SECONDS)
         others = [
-            *_of_nodes(kube, record.layout),
+            *_of_nodes(kube, record),
             *drift.findings(kube, inventories),
             *_of_forwards(cluster, inventories),
         ]

@@ -28,9 +28,8 @@ class Tokens:
 
 
 def _surroundings(cluster: Cluster, watched: list[str]) -> Surroundings:
-    return Surroundings(
-        cluster.boots(), watched, digest(engine_images.ids(cluster.engine, watched)), health.admission(cluster)
-    )
+    images = digest(engine_images.ids(cluster.engine, watched))
+    return Surroundings(cluster.boots(), watched, images, health.admission(cluster), health.offered_gpus(cluster))
 
 
 def differences(recorded: dict[str, str], identity: dict[str, str]) -> list[str]:

@@ -85,6 +85,8 @@ class Surroundings(Struct):
     images: str = ""
     # The digest of what decides whether a pod is admitted and placed.
     admission: str = ""
+    # How many GPUs each real node offers, if any.
+    gpus: dict[str, int] = {}
 
 
 class LastUp(Struct):

@@ -10,7 +10,7 @@ from testbed.core.data import Data, dig
 from testbed.core.objects import GPU, make
 from testbed.core.pending import Pending
 from testbed.core.pods import Trouble
-from testbed.core.status import condition, holds
+from testbed.core.status import condition, gpus, holds
 from testbed.steps.task import Task
 
 if TYPE_CHECKING:
@@ -25,10 +25,6 @@ def _real(step: "Step") -> dict[str, Data]:
     if late := [name for name in step.nodes if name not in found]:
         raise Pending(f"{', '.join(late)} has not joined")
     return {name: found[name] for name in step.nodes}
-
-
-def _gpus(node: Data) -> int:
-    return int(dig(node, "status.allocatable", {}).get(GPU, 0))
 
 
 @dataclass(frozen=True)
@@ -94,7 +90,7 @@ class AdvertiseGpus(Task):
     def run(self, step: "Step") -> None:
         def advertised() -> None:
             nodes, size = _real(step), {GPU: str(self.count)}
-            if wrong := [name for name in step.hosts if _gpus(nodes[name]) != self.count]:
+            if wrong := [name for name in step.hosts if gpus(nodes[name]) != self.count]:
                 for name in wrong:
                     step.kube.patch(f"/api/v1/nodes/{name}/status", {"status": {"capacity": size, "allocatable": size}})
                 raise Pending(f"wanted {self.count} on {', '.join(wrong)}")
@@ -113,7 +109,7 @@ class RealGpus(Task):
         wanted = {name: len(cards) * self.slices for name, cards in step.environment.record.made.gpus.items()}
 
         def allocatable() -> None:
-            found = {name: _gpus(node) for name, node in _real(step).items()}
+            found = {name: gpus(node) for name, node in _real(step).items()}
             if counts := "; ".join(
                 f"{name}: wanted {n}, found {found[name]}" for name, n in wanted.items() if found[name] != n
             ):

@@ -10,7 +10,7 @@ from testbed.core.data import dig, merged
 from testbed.core.errors import Failure, Refusal
 from testbed.core.objects import GPU, make
 from testbed.lifecycle import status
-from testbed.steps.nodes import NodesReady
+from testbed.steps.nodes import AdvertiseGpus, NodesReady
 from testbed.steps.proof import Prove
 from tests.unit.live.world import TIMEOUT, Chart, config, crd, deployment, job, pod, uid
 
@@ -77,6 +77,14 @@ def test_a_cordon_is_found_and_mended(world, api):
     assert world.findings() == []
 
 
+def test_a_gpu_that_a_node_no_longer_offers_is_found(world, api):
+    world.run(AdvertiseGpus(2))
+    world.up(web=[config()])
+    assert world.findings() == [] and world.examine().epoch == "first"
+    api.get("Node", world.node)["status"]["allocatable"][GPU] = "1"
+    assert world.findings() == [f"node {world.node} offers 1 of its 2 GPU(s)"] and world.examine().epoch != "first"
+
+
 def test_a_taint_has_the_proof_run_again(world, api):
     world.up(web=[config()])
     assert world.examine().epoch == "first"
@@ -107,7 +115,8 @@ def test_reset_puts_back_what_kubernetes_came_with_and_no_controllers_label(worl
 
 def test_simulated_gpus_fail_one_by_one_and_all_come_back(world, api):
     session = world.cluster.session()
-    session.kube.patch(f"/api/v1/nodes/{world.node}/status", {"status": {"capacity": {GPU: "3"}}})
+    world.run(AdvertiseGpus(3))
+    world.up(web=[config()])
     for index in (0, 2, 0):
         faults.fail(world.cluster, session, "control-plane", index)
     assert api.get("Node", world.node)["status"]["allocatable"] == {GPU: "1"}
