@@ -199,8 +199,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=["main", "scale", "images", "fleet"])
     given = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        # An installed testbed does not compile its modules at each start.
-        bench = Bench(User.at(Path(scratch)).having(PYTHONDONTWRITEBYTECODE="").evaluating())
+        bench = Bench(User.at(Path(scratch)).evaluating())
         try:
             for turn in range(given.rounds):
                 for group in [given.only] if given.only else ["main", "scale", "images"]:

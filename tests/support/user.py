@@ -68,6 +68,7 @@ class User:
             "HOME": str(folder / "user"),
             "TMPDIR": str(folder / "tmp"),
             "TESTBED_HOME": str(folder / "home"),
+            "PYTHONDONTWRITEBYTECODE": "",  # or each of thousands of processes would compile the source again
             "DOCKER_CONFIG": os.environ.get("DOCKER_CONFIG", str(Path.home() / ".docker")),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), str(folder / "home/bin"), os.environ["PATH"]]),
         }
