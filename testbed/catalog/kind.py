@@ -66,7 +66,9 @@ def _own_patches(config: Data, settings: Settings, control_planes: int) -> list[
         is_external = dig(merged(*_patches(config, settings, "ClusterConfiguration")), "etcd.external")
         no_flush = {} if is_external else {"etcd": {"local": {"extraArgs": {"unsafe-no-fsync": "true"}}}}
         cluster = merged(cluster, {"controllerManager": no_election, "scheduler": no_election}, no_flush)
-    documents = {"KubeletConfiguration": kubelet, "ClusterConfiguration": cluster}
+    # For the rest of kube-proxy's usual second, a webhook's calls would go to a pod that is gone, and time out.
+    proxy = {"iptables": {"minSyncPeriod": "100ms"}} if settings.is_tuned else {}
+    documents = {"KubeletConfiguration": kubelet, "ClusterConfiguration": cluster, "KubeProxyConfiguration": proxy}
     return [{"kind": kind, **fields} for kind, fields in documents.items() if fields]
 
 

@@ -99,8 +99,8 @@ def test_their_patches_come_after_ours_and_ours_name_no_version(shaped):
         """).shape
     patches = [yaml.safe_load(text) for text in kind.config("c", ENGINE, shape, {})["kubeadmConfigPatches"]]
     assert patches == shape.described["config"]["kubeadmConfigPatches"]
-    assert [one.get("syncFrequency") for one in patches] == ["1s", None, "9s", None]
-    assert [one["scheduler"]["extraArgs"] for one in patches[1::2]] == [{"leader-elect": "false"}, {"v": "3"}]
+    assert [one.get("syncFrequency") for one in patches] == ["1s", None, None, "9s", None]
+    assert [one["scheduler"]["extraArgs"] for one in patches[1::3]] == [{"leader-elect": "false"}, {"v": "3"}]
     assert not any("apiVersion" in one for one in patches)
 
 
