@@ -1,11 +1,12 @@
 """The usual ways to install something, so that each module states only what is particular to it."""
 
 import re
+from copy import deepcopy
 from pathlib import Path
 
 from testbed.catalog.contracts import Site
 from testbed.catalog.model import Chart, Part
-from testbed.core import built_images, objects
+from testbed.core import built_images, objects, patching
 from testbed.core.data import Data, dig, merged
 from testbed.core.images import UNBUILT, Build, placeholder, split_image
 from testbed.steps.waits import Current
@@ -58,14 +59,18 @@ def use_builds_in_chart(site: Site, chart: Chart, built: dict[str, str]) -> None
     chart.built.update({name: built[name] for name in put_builds_in(site, chart.rendered, built)})
 
 
+def _probe_each_second(container: Data) -> None:
+    """With the same patience. Upstream's probes add up to 25 s to each start."""
+    for probe in filter(None, map(container.get, ("readinessProbe", "startupProbe"))):
+        patience = (probe.get("periodSeconds") or 10) * (probe.get("failureThreshold") or 3)
+        patience += probe.pop("initialDelaySeconds", 0) or 0
+        probe.update(periodSeconds=1, failureThreshold=patience)
+
+
 def start_promptly(site: Site, items: list[Data]) -> None:
-    """Probes once a second, and small requests. Upstream's probes add up to 25 s to each start."""
+    """Quick probes, and small requests."""
     for container in objects.containers(objects.of_kind(items, "Deployment") if site.settings.is_tuned else []):
-        for name in ("readinessProbe", "startupProbe"):
-            if probe := container.get(name):
-                patience = probe.get("periodSeconds", 10) * probe.get("failureThreshold", 3)
-                patience += probe.pop("initialDelaySeconds", 0)
-                probe.update(periodSeconds=1, failureThreshold=patience)
+        _probe_each_second(container)
         if dig(container, "resources.requests.cpu"):
             container["resources"] = merged(container["resources"], SMALL_REQUESTS)
 
@@ -98,6 +103,12 @@ def installed(chart: Chart) -> list[Data]:
 
 
 def chart(site: Site, name: str, folder: Path, called: str, namespace: str, values: Data, after: list[str]) -> Part:
+    """A shipped part that is a Helm release."""
     made = release(site, name, folder, called, namespace, values, [])
+    for deployment in objects.of_kind(made.rendered, "Deployment") if site.settings.is_tuned else []:
+        for container in objects.containers([tuned := deepcopy(deployment)]):
+            _probe_each_second(container)
+        if tuned != deployment and not objects.hooks(deployment):
+            made.edit(deployment, list(patching.between(deployment, tuned)), site.notes)
     images = published_images(installed(made))
     return Part(name, after, images=images, objects=[objects.namespace(namespace)], chart=made, ready=[Current()])

@@ -77,3 +77,12 @@ def test_charts_keep_their_own_requests(parts):
 
     assert is_tuned() == [True, True]
     assert is_tuned(stock=True) == [False, False]
+
+
+@pytest.mark.parametrize(("stock", "timing"), [(True, [5, 10, None]), (False, [None, 1, 35])])
+def test_a_shipped_charts_probes_are_quick_and_as_patient_unless_stock(parts, stock, timing):
+    chart = parts(scheduler="kai", stock=stock)["kai"].chart
+    [operator] = objects.containers(objects.of_kind(chart.rendered, "Deployment"))
+    fields = ("initialDelaySeconds", "periodSeconds", "failureThreshold")
+    assert list(map(operator["readinessProbe"].get, fields)) == timing
+    assert list(chart.edits) == ([] if stock else ["apps/Deployment/kai-scheduler/kai-operator"])
