@@ -2,8 +2,11 @@
 
 import re
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING
 
 from testbed.core import labels, objects, pods
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 _JOBS = re.compile(r"(?!Cron|Scaled|Scheduled)\w*(Job|JobSet|Run|Workflow|SparkApplication|AppWrapper)")
 # How long an object of any other custom kind gets to start its next pod.
 _QUIET_SECONDS = 3
+# What controllers make beside pods, under names that the next proof needs again.
+_BY_PRODUCTS = ("ConfigMap", "Secret", "Service")
 
 
 def _is_the_proofs(step: "Step", live: Data) -> bool:
@@ -39,6 +44,13 @@ def _submit(step: "Step", item: Data) -> Data:
         raise Pending("", refusal(error)) from None
 
 
+def _by_products(step: "Step", made: list[Data]) -> Iterator[Data]:
+    places = {dig(one, "metadata.namespace", "") for one in made if objects.is_custom(one)}
+    for kind, place in product(_BY_PRODUCTS, places - {""}):
+        with suppress(ApiError):  # a guest may have no right to list them, and they are collected in the end
+            yield from step.kube.all("v1", kind, place, brief=True)
+
+
 def _remove(step: "Step", made: list[Data]) -> None:
     """The garbage collector takes up to 30 s to learn of a new kind, so it is not waited for."""
     lines = step.wait("the API server", lambda: list(map(step.kube.lineage, step.kube.pods_of(made))))
@@ -51,6 +63,7 @@ def _remove(step: "Step", made: list[Data]) -> None:
         listed = step.wait(
             "the API server", lambda: [one for kind in kinds for one in step.kube.all(*kind, brief=True)]
         )
+        listed += _by_products(step, made)
         going = [one for one in listed if deleted & objects.owners(one) and one["metadata"]["uid"] not in deleted]
 
 

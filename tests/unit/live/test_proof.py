@@ -9,7 +9,7 @@ from testbed.core.data import merged
 from testbed.core.errors import Failure
 from testbed.steps.proof import Prove
 from tests.fakes import controllers
-from tests.unit.live.world import TIMEOUT, config, deployment, job, namespace, pod, uid
+from tests.unit.live.world import TIMEOUT, config, crd, deployment, job, names, namespace, pod, uid, widget
 
 
 def test_a_proof_leaves_nothing_of_its_own_and_all_of_its_neighbours(world, api):
@@ -84,3 +84,20 @@ def test_what_a_controller_makes_again_as_the_proof_goes_is_removed_too(world, a
     api.collects_garbage = False
     world.run(Prove([deployment()], "default", phase="Running"))
     assert made == [None] and api.all("ReplicaSet") + api.all("Pod") == []
+
+
+@pytest.mark.parametrize("forbidden", [set(), {"secrets"}])
+def test_what_its_controller_made_beside_pods_goes_with_it_and_nothing_else(world, api, forbidden):
+    def operator(api):
+        for one in (one for one in api.all("Widget") if not one.get("status")):
+            one["status"] = {"phase": "Seen"}
+            owner = {"apiVersion": "example.com/v1", "kind": "Widget", "name": "one", "uid": uid(one)}
+            for item in (pod("worker"), config("snapshot")):
+                api.create(merged(item, {"metadata": {"ownerReferences": [owner]}}))
+
+    api.create(crd())
+    api.create(config("mine"))
+    api.controllers.append(operator)
+    api.collects_garbage, api.forbidden = False, forbidden
+    world.run(Prove([widget()], "default"))
+    assert names(api.all("ConfigMap") + api.all("Pod")) == ["mine"]
