@@ -146,7 +146,7 @@ def _deliver(step: Step, way: _Way, named: dict[str, Image]) -> None:
                 return _name(nodes, named)
             for node, _ in lacking:
                 del surveyed[node.name]
-            if copies >= (3 if is_up else 1):  # a node's containerd may restart while the cluster is made
+            if copies >= (4 if is_up else 2):  # kind restarts containerd as the nodes boot, and nvkind once more
                 missing = ", ".join(sorted({image.name for _, found in lacking for image in found}))
                 reason = f"{', '.join(node.name for node, _ in lacking)} still lacks {missing} after an import."
                 raise Pending("the cluster is starting", Trouble(f"{reason}\n{complaints}", 0) if is_up else None)
