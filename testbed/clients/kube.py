@@ -17,7 +17,7 @@ from testbed.core.errors import ApiError
 
 _APPLY = {"Content-Type": "application/apply-patch+yaml"}
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
-# A busy server has not looked at the request, and says when to come back.
+# A busy server has not looked at the request. It asks for a second's wait, even if a new kind's cache needs far less.
 _WHEN_BUSY = urllib3.Retry(
     total=None,
     connect=False,
@@ -27,6 +27,8 @@ _WHEN_BUSY = urllib3.Retry(
     status_forcelist=[429],
     allowed_methods=None,
     backoff_factor=0.1,
+    backoff_max=2,
+    respect_retry_after_header=False,
     raise_on_status=False,
 )
 
