@@ -17,6 +17,7 @@ from testbed.objects.session import Session
 _DNS_FIRST = {"key": "CriticalAddonsOnly", "value": "testbed-resume", "effect": "NoSchedule"}
 # A DNS that stays broken is for a later step to mend, or to name.
 _DNS_SECONDS = 30
+_ADMISSION = "admissionregistration.k8s.io/v1"
 
 
 def _keeps_data(pod: Data) -> bool:
@@ -50,7 +51,23 @@ def _hold_pods_back(kube: Kube, nodes: list[str], is_held: bool) -> None:
         # A node takes one taint of each key and effect.
         is_taken = any((one["key"], one["effect"]) == (_DNS_FIRST["key"], "NoSchedule") for one in taints)
         taints += [_DNS_FIRST] if is_held and not is_taken else []
-        kube.amend(node, {"resourceVersion": node["metadata"]["resourceVersion"]}, spec={"taints": taints or None})
+        if taints != dig(node, "spec.taints", []):
+            kube.amend(node, {"resourceVersion": node["metadata"]["resourceVersion"]}, spec={"taints": taints or None})
+
+
+def _needs_a_webhook(kube: Kube) -> bool:
+    """Whether deleting pods or lifting a taint has to pass a webhook, whose own pod a taint would keep away."""
+    kinds = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+    hooks = [hook for kind in kinds for one in kube.all(_ADMISSION, kind) for hook in dig(one, "webhooks", [])]
+    return any(
+        {"", "*"} & {*rule["apiGroups"]}
+        and {what, "*", "*/*"} & {*rule["resources"]}
+        and {verb, "*"} & {*rule["operations"]}
+        for hook in hooks
+        if hook.get("failurePolicy") != "Ignore"
+        for rule in dig(hook, "rules", [])
+        for what, verb in (("pods", "DELETE"), ("nodes", "UPDATE"))
+    )
 
 
 def _dns_is_back(session: Session) -> None:
@@ -64,11 +81,14 @@ def _dns_is_back(session: Session) -> None:
 
 def _start_over(session: Session, nodes: list[str]) -> None:
     """A controller that starts before the network works may report ready, and exit only seconds later."""
-    session.wait("the nodes", lambda: _hold_pods_back(session.kube, nodes, is_held=True))
-    session.wait("the controllers to start again", lambda: _restart_controllers(session, nodes))
-    with suppress(Failure):
-        session.wait("DNS", lambda: _dns_is_back(session), timeout=_DNS_SECONDS, interval=0.1)
-    session.wait("the nodes", lambda: _hold_pods_back(session.kube, nodes, is_held=False))
+    kube = session.kube
+    session.wait("the nodes", lambda: _hold_pods_back(kube, nodes, is_held=not _needs_a_webhook(kube)))
+    try:
+        session.wait("the controllers to start again", lambda: _restart_controllers(session, nodes))
+        with suppress(Failure):
+            session.wait("DNS", lambda: _dns_is_back(session), timeout=_DNS_SECONDS, interval=0.1)
+    finally:
+        session.wait("the nodes", lambda: _hold_pods_back(kube, nodes, is_held=False))
 
 
 def resume(cluster: Cluster, session: Session) -> None:

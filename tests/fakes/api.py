@@ -21,7 +21,7 @@ _BUILT_IN = {
     "storage.k8s.io/v1": "*StorageClass",
     "scheduling.k8s.io/v1": "*PriorityClass",
     "apiextensions.k8s.io/v1": "*CustomResourceDefinition",
-    "admissionregistration.k8s.io/v1": "*ValidatingWebhookConfiguration",
+    "admissionregistration.k8s.io/v1": "*MutatingWebhookConfiguration *ValidatingWebhookConfiguration",
 }  # a star marks a kind that has no namespace
 _IMMUTABLE = {
     "Deployment": "spec.selector",

@@ -3,8 +3,10 @@
 import pytest
 
 from testbed.core.data import dig, merged
+from testbed.core.errors import Failure
 from testbed.core.objects import make
 from testbed.steps.cluster import Resume
+from tests.fakes.api import Refused
 from tests.unit.live.world import deployment, names
 
 
@@ -27,19 +29,25 @@ def test_a_stopped_node_is_started_and_only_our_controllers_start_over(world, ap
     assert [app for app, name in pods.items() if api.get("Pod", name)] == names(api.all("Lease")) == ["web-mine"]
 
 
-class Killed(BaseException):
-    pass
+def taints(world, api):
+    return [one["key"] for one in dig(api.get("Node", world.node), "spec.taints", [])]
 
 
-def kill():
-    raise Killed
+def taints_when_a_pod_goes(world, api, monkeypatch, refusal=None):
+    def answer(method, url, *rest, plain=api.answer):
+        if method == "DELETE" and "/pods/" in url:
+            seen.extend(taints(world, api))
+            if refusal:
+                raise refusal
+        return plain(method, url, *rest)
+
+    seen = []
+    monkeypatch.setattr(api, "answer", answer)
+    return seen
 
 
 @pytest.mark.parametrize("fate", ["comes back", "stays broken", "comes back after a kill"])
 def test_other_pods_are_held_back_until_dns_answers_and_the_users_taint_stays(world, api, clock, fate):
-    def taints():
-        return [one["key"] for one in dig(api.get("Node", world.node), "spec.taints", [])]
-
     def slow_dns(api):
         for one in (one for one in api.all("Pod") if one["metadata"]["name"].startswith("coredns")):
             is_ready = fate != "stays broken" and clock.elapsed >= began + 5
@@ -47,19 +55,49 @@ def test_other_pods_are_held_back_until_dns_answers_and_the_users_taint_stays(wo
 
     world.run(Resume())
     world.up(system=[merged(deployment("coredns"), {"metadata": {"namespace": "kube-system"}})])
-    api.edit("Node", world.node, {"spec": {"taints": [{"key": "mine", "effect": "PreferNoSchedule"}]}})
+    left = [{"key": "CriticalAddonsOnly", "value": "testbed-resume", "effect": "NoSchedule"}] * ("kill" in fate)
+    api.edit("Node", world.node, {"spec": {"taints": [{"key": "mine", "effect": "PreferNoSchedule"}, *left]}})
     world.cluster.stop()
     began, meanwhile = clock.elapsed, []
     api.controllers.insert(1, slow_dns)
-    clock.after(4, lambda: meanwhile.extend(taints()))
+    clock.after(4, lambda: meanwhile.extend(taints(world, api)))
     clock.after(5, lambda: slow_dns(api))
-    if "kill" in fate:
-        clock.after(2, kill)
-        with pytest.raises(Killed):
-            world.run(Resume())
     world.run(Resume())
-    assert (meanwhile, taints()) == (["mine", "CriticalAddonsOnly"], ["mine"])
+    assert (meanwhile, taints(world, api)) == (["mine", "CriticalAddonsOnly"], ["mine"])
     assert (clock.elapsed - began >= 30) == (fate == "stays broken")
+
+
+@pytest.mark.parametrize(
+    ("resource", "verb", "policy", "is_tainted"),
+    [
+        ("pods", "CREATE", "Fail", True),
+        ("pods", "DELETE", "Fail", False),
+        ("nodes", "*", "Fail", False),
+        ("*", "*", "Ignore", True),
+    ],
+)
+def test_the_taint_comes_first_unless_its_lifting_needs_a_webhook(
+    world, api, monkeypatch, resource, verb, policy, is_tainted
+):
+    rule = {"apiGroups": [""], "resources": [resource], "operations": [verb]}
+    hook = {"name": "policy.example.com", "failurePolicy": policy, "rules": [rule]}
+    api.create(make("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "policy", webhooks=[hook]))
+    world.run(Resume())
+    world.up(web=[deployment()])
+    world.cluster.stop()
+    seen = taints_when_a_pod_goes(world, api, monkeypatch)
+    world.run(Resume())
+    assert seen == ["CriticalAddonsOnly"] * is_tainted
+
+
+def test_a_failed_resume_leaves_no_taint(world, api, monkeypatch):
+    world.run(Resume())
+    world.up(web=[deployment()])
+    world.cluster.stop()
+    seen = taints_when_a_pod_goes(world, api, monkeypatch, Refused(403, "No"))
+    with pytest.raises(Failure):
+        world.run(Resume())
+    assert seen and not taints(world, api)
 
 
 def test_a_stalled_node_is_waited_for_and_nothing_restarts(world, api, engine, clock):
