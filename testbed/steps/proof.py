@@ -64,7 +64,8 @@ def _remove(step: "Step", made: list[Data]) -> None:
             "the API server", lambda: [one for kind in kinds for one in step.kube.all(*kind, brief=True)]
         )
         listed += _by_products(step, made)
-        going = [one for one in listed if deleted & objects.owners(one) and one["metadata"]["uid"] not in deleted]
+        orphans = (one for one in listed if (owners := objects.owners(one)) and owners <= deleted)
+        going = [one for one in orphans if one["metadata"]["uid"] not in deleted]
 
 
 def _latest_warning(step: "Step", namespace: str) -> str:

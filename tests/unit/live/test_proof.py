@@ -94,10 +94,12 @@ def test_what_its_controller_made_beside_pods_goes_with_it_and_nothing_else(worl
             owner = {"apiVersion": "example.com/v1", "kind": "Widget", "name": "one", "uid": uid(one)}
             for item in (pod("worker"), config("snapshot")):
                 api.create(merged(item, {"metadata": {"ownerReferences": [owner]}}))
+            other = {"apiVersion": "v1", "kind": "ConfigMap", "name": "mine", "uid": uid(api.get("ConfigMap", "mine"))}
+            api.create(merged(config("shared"), {"metadata": {"ownerReferences": [owner, other]}}))
 
     api.create(crd())
     api.create(config("mine"))
     api.controllers.append(operator)
     api.collects_garbage, api.forbidden = False, forbidden
     world.run(Prove([widget()], "default"))
-    assert names(api.all("ConfigMap") + api.all("Pod")) == ["mine"]
+    assert names(api.all("ConfigMap") + api.all("Pod")) == ["mine", "shared"]
