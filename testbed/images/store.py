@@ -13,7 +13,7 @@ from pathlib import Path
 
 from testbed.core.data import Data
 from testbed.core.images import split_image
-from testbed.images.engine_images import Image
+from testbed.images.engine_images import KEPT_BUILDS, Image
 from testbed.sources import cache
 
 MOST_BYTES = 30 * 10**9
@@ -101,6 +101,10 @@ class Store:
     def read(self, digest: str) -> Data:
         return dict(json.loads(self.blob(digest).read_bytes()))
 
+    def blobs_of(self, manifest: str) -> list[str]:
+        content = self.read(manifest)
+        return [one["digest"] for one in [content["config"], *content["layers"]]]
+
     def _found(self, identity: str) -> str | None:
         """The blob of a layer, in whatever compression it came; or the configuration of an image's ID."""
         return self._followed(self.root / "index" / _hex(identity))
@@ -152,6 +156,14 @@ class Store:
             if digest := self._followed(link):
                 os.utime(self.blob(digest))
 
+    def _served(self, view: Path) -> Iterator[str]:
+        """The blobs of an environment's images. Of each one's builds, only the newest count."""
+        for tags in view.glob(f"{REPOSITORIES}/**/_manifests/tags"):
+            builds = sorted(tags.glob("id-*/current/link"), key=lambda link: link.stat().st_mtime_ns)
+            for link in set(tags.glob("*/current/link")) - set(builds[:-KEPT_BUILDS]):
+                with suppress(OSError, ValueError):  # the next load mends what is damaged
+                    yield from [link.read_text(), *self.blobs_of(link.read_text())]
+
     def prune(self, most: int = MOST_BYTES) -> None:
         """Removes what has not been used for two weeks, and then the least recently used down to the bound.
 
@@ -164,14 +176,16 @@ class Store:
                 if not (self.home / "environments" / path.name).exists():
                     cache.remove(path)
             needed = {path.parent.name for path in self.repositories.glob("tb-*/**/link")}  # by format 2
-            needed |= {path.name for path in self.views.glob(f"tb-*/{BLOBS}/*/*")}
+            views = list(self.views.glob("tb-*"))
+            needed |= {_hex(digest) for view in views for digest in self._served(view)}
             blobs = {path.parent: path.stat() for path in self.root.glob("docker/registry/v2/blobs/*/*/*/data")}
             total = sum(one.st_size for one in blobs.values())
             for folder, one in sorted(blobs.items(), key=lambda pair: pair[1].st_mtime):
                 hours = (time.time() - one.st_mtime) / 3600
                 is_surplus = hours > cache.UNUSED_DAYS * 24 or (total > most and hours > 1)  # a node may be pulling
                 if is_surplus and folder.name not in needed:
-                    cache.remove(folder)
+                    for root in [self.root, *views]:
+                        cache.remove(root / folder.relative_to(self.root))
                     total -= one.st_size
             for path in self.root.glob("index/*"):
                 if not self._followed(path):

@@ -38,8 +38,7 @@ class View:
 
     def serve(self, name: str, manifest: str) -> None:
         """Gives a manifest of the store a qualified name."""
-        content = self.store.read(manifest)
-        blobs = [one["digest"] for one in [content["config"], *content["layers"]]]
+        blobs = self.store.blobs_of(manifest)
         for folder, digest in [*(("_layers", one) for one in blobs), ("_manifests/revisions", manifest)]:
             os.utime(self.store.blob(digest))
             _link(self.store.blob(digest), blob_in(self.root, digest))

@@ -86,8 +86,7 @@ class _Served:
 
     def _repair(self) -> None:
         store = self.server.store
-        contents = [store.read(manifest) for manifest in self.manifests.values()]
-        blobs = [one["digest"] for content in contents for one in [content["config"], *content["layers"]]]
+        blobs = [blob for manifest in self.manifests.values() for blob in store.blobs_of(manifest)]
         if damaged := store.drop_damaged(blobs):
             self.step.say(f"note: {len(damaged)} layer(s) in {store.root} were damaged, and are read again.")
             self._serve()

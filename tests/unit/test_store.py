@@ -120,6 +120,18 @@ def test_the_store_is_bounded_by_age_and_by_size(store, days, most, stays):
     assert bool(store.manifest(image())) == stays
 
 
+def test_a_live_environment_keeps_only_its_newest_builds(store, home):
+    (home / "environments/tb-a").mkdir(parents=True)
+    own, layers = view(store, "tb-a"), [b"build %d" % number for number in range(7)]
+    for number, layer in enumerate(layers):
+        own.serve(f"docker.io/library/app:id-{number}", fill(store, saved("docker", [layer]), image([layer])))
+        os.utime(next(own.root.rglob(f"id-{number}/current/link")), (number, number))
+    age(store, 15)
+    store.prune()
+    for root in (store.root, own.root):
+        assert [layer for layer in layers if blob_in(root, digest(layer)).exists()] == layers[2:]
+
+
 def test_a_live_environment_keeps_its_images_and_one_that_is_gone_keeps_nothing(store, home):
     view(store, "tb-a").serve(NAME, manifest := fill(store, saved("docker")))
     (folder := home / "environments/tb-a").mkdir(parents=True)
