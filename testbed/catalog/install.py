@@ -7,11 +7,12 @@ from pathlib import Path
 from testbed.catalog.contracts import Site
 from testbed.catalog.model import Chart, Part
 from testbed.core import built_images, objects, patching
-from testbed.core.data import Data, dig, merged
+from testbed.core.data import Data, dig, merged, walk
 from testbed.core.images import UNBUILT, Build, placeholder, split_image
 from testbed.steps.waits import Current
 
 # The add-ons ask for production-sized shares, which together outgrow a two-core machine.
+_PROBES = ("readinessProbe", "startupProbe")
 SMALL_REQUESTS = {"requests": {"cpu": "10m"}}
 
 
@@ -61,7 +62,7 @@ def use_builds_in_chart(site: Site, chart: Chart, built: dict[str, str]) -> None
 
 def _probe_each_second(container: Data) -> None:
     """With the same patience. Upstream's probes add up to 25 s to each start."""
-    for probe in filter(None, map(container.get, ("readinessProbe", "startupProbe"))):
+    for probe in filter(None, map(container.get, _PROBES)):
         patience = (probe.get("periodSeconds") or 10) * (probe.get("failureThreshold") or 3)
         patience += probe.pop("initialDelaySeconds", 0) or 0
         probe.update(periodSeconds=1, failureThreshold=patience)
@@ -105,7 +106,10 @@ def installed(chart: Chart) -> list[Data]:
 def chart(site: Site, name: str, folder: Path, called: str, namespace: str, values: Data, after: list[str]) -> Part:
     """A shipped part that is a Helm release."""
     made = release(site, name, folder, called, namespace, values, [])
-    for deployment in objects.of_kind(made.rendered, "Deployment") if site.settings.is_tuned else []:
+    sets_probes = any(isinstance(one, dict) and one.keys() & _PROBES for one in walk(site.values(name)))
+    for deployment in (
+        objects.of_kind(made.rendered, "Deployment") if site.settings.is_tuned and not sets_probes else []
+    ):
         for container in objects.containers([tuned := deepcopy(deployment)]):
             _probe_each_second(container)
         if tuned != deployment and not objects.hooks(deployment):

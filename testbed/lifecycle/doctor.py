@@ -105,11 +105,12 @@ def _cgroups(info: Data) -> Finding:
     return _judge("cgroups", version != "1" or not is_rootless, f"version {version}", fix)
 
 
-def _nodes(settings: Settings) -> int:
+def _roles(settings: Settings) -> list[str]:
+    """One for each node."""
     with suppress(Refusal, TypeError):  # the plan says what is wrong with the file
         if settings.kind_config and (nodes := yamlfile.document(Path(settings.kind_config)).get("nodes")):
-            return len(nodes)
-    return 1 + settings.workers
+            return [dig(node, "role", "control-plane") for node in nodes]
+    return ["control-plane", *["worker"] * settings.workers]
 
 
 def _builds(settings: Settings) -> bool:
@@ -119,7 +120,7 @@ def _builds(settings: Settings) -> bool:
 
 def _capacity(settings: Settings, info: Data) -> Iterator[Finding]:
     memory = (info.get("MemTotal") or dig(info, "host.memTotal", 0)) / 2**30
-    needed = 2.7 + 0.3 * _nodes(settings)
+    needed = 2.7 + 0.3 * len(_roles(settings))
     fix = f"Give the engine at least {needed:.0f} GiB, or lower `workers`."
     yield _judge("memory", memory >= needed, f"{memory:.1f} GiB", fix, "warning")
     root = Path(info.get("DockerRootDir") or dig(info, "store.graphRoot", ""))
@@ -148,7 +149,7 @@ def _inotify(settings: Settings) -> Iterator[Finding]:
         if (path := Path("/proc/sys/fs/inotify", name)).exists():
             value = int(path.read_text())
             fix = f"Several nodes need more: sudo sysctl fs.inotify.{name}={least}"
-            yield _judge("inotify", value >= least or _nodes(settings) == 1, f"{name} is {value}", fix, "warning")
+            yield _judge("inotify", value >= least or len(_roles(settings)) == 1, f"{name} is {value}", fix, "warning")
 
 
 def _proxy() -> Iterator[Finding]:
@@ -164,7 +165,7 @@ def _nvidia(settings: Settings, info: Data) -> Iterator[Finding]:
     yield _judge("NVIDIA driver", count, f"nvidia-smi lists {count} GPU(s)", fix)
     if count and (settings.gpus or 0) > count:
         yield Finding("gpus", "error", f"each node is to get {settings.gpus}", f"Set gpus to {count} or fewer.")
-    if count > (settings.gpus or 1) and _nodes(settings) > 1 + _MOST_GPU_WORKERS:
+    if count > (settings.gpus or 1) and _roles(settings).count("worker") > _MOST_GPU_WORKERS:
         fix = f"Use {_MOST_GPU_WORKERS} workers or fewer, or give each all GPUs with `gpus: {count}`."
         yield Finding("workers", "error", "nvkind would take their own GPUs from some of them", fix)
     toolkit = shutil.which("nvidia-ctk")

@@ -101,6 +101,7 @@ def test_their_patches_come_after_ours_and_ours_name_no_version(shaped):
     assert patches == shape.described["config"]["kubeadmConfigPatches"]
     assert [one.get("syncFrequency") for one in patches] == ["1s", None, None, "9s", None]
     assert [one["scheduler"]["extraArgs"] for one in patches[1::3]] == [{"leader-elect": "false"}, {"v": "3"}]
+    assert patches[2] == {"kind": "KubeProxyConfiguration", "iptables": {"minSyncPeriod": "100ms"}}
     assert not any("apiVersion" in one for one in patches)
 
 

@@ -86,3 +86,9 @@ def test_a_shipped_charts_probes_are_quick_and_as_patient_unless_stock(parts, st
     fields = ("initialDelaySeconds", "periodSeconds", "failureThreshold")
     assert list(map(operator["readinessProbe"].get, fields)) == timing
     assert list(chart.edits) == ([] if stock else ["apps/Deployment/kai-scheduler/kai-operator"])
+
+
+def test_a_charts_probes_are_left_alone_if_the_stack_sets_one(parts):
+    assert not parts(scheduler="kai", values={"kai": {"operator": {"readinessProbe": {"periodSeconds": 7}}}})[
+        "kai"
+    ].chart.edits
