@@ -97,7 +97,7 @@ def cases(bench, turn):
         for name, base in {"1 GB": BASE, "BusyBox": "busybox:1.37"}.items():
             _project(folder, base, with_pod=True)
             user.testbed("up", STACK)
-            for which in ("the first", "an", "an"):  # at the first, classic Docker reads the base once
+            for which in ("the first", "an", "an"):  # before the first, classic Docker does not know the store's layers
                 write(folder, {"app/line": str(time.time())})
                 up(f"up after {which} edit on {name}")
         _from_a_folder(bench, user, folder)

@@ -60,6 +60,11 @@ class Engine:
             inherited.pop("TMPDIR", None)
         return inherited | {name: value for name, value in self.address.items() if value} | more
 
+    @property
+    def own_builder(self) -> dict[str, str]:
+        """The variable that chooses the engine's builder over one in a container."""
+        return {"BUILDX_BUILDER": self.address.get("DOCKER_CONTEXT") or "default"}
+
     def run(self, *arguments: str | Path, stdin: str = "", timeout: float | None = 60, check: bool = True) -> str:
         return shell.run(self.program, *arguments, stdin=stdin, env=self.environ(), timeout=timeout, check=check)
 

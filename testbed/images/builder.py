@@ -60,7 +60,7 @@ class Builder:
         # An attestation holds the time, and would give the same sources a new ID on every build.
         env = engine.environ(DOCKER_BUILDKIT="1", BUILDX_NO_DEFAULT_ATTESTATIONS="1", BUILDKIT_PROGRESS="plain")
         if is_local := bases or Mirror().offline:  # a builder in a container does not see the engine's images
-            env["BUILDX_BUILDER"] = engine.address.get("DOCKER_CONTEXT") or "default"
+            env |= engine.own_builder
         kept = self.layers / build.name if self.layers and not (is_local and engine.has_classic_store()) else None
         if kept:  # BuildKit never removes anything from a folder, so it writes a new one
             flags += [f"--cache-from=type=local,{csv_field(f'src={kept}')}"] if kept.exists() else []

@@ -6,9 +6,9 @@ import re
 import shutil
 import subprocess
 import tarfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -84,16 +84,29 @@ def _save(engine: Engine, store: Store, wanted: list[Image], say: Callable[[str]
 
 
 def _offer(inbox: Inbox, image: Image) -> None:
-    """Serves the layers that the store has of an image as an image of their own."""
+    """Serves the layers that the store has of an image, under one that no builder can have in its cache."""
     store, known = inbox.view.store, inbox.view.store.layers(image)
+    new = store.add([tarfile.TarInfo(uuid.uuid4().hex).tobuf().ljust(tarfile.RECORDSIZE, b"\0")])
     system, _, architecture = image.platform.partition("/")
     config: Data = {
         "os": system,
         "architecture": architecture,
         "config": {"Labels": {engine_images.LABEL: engine_images.DRAFT}},
     }
-    config["rootfs"] = {"type": "layers", "diff_ids": image.layers[: len(known)]}
-    inbox.view.serve(_KNOWN, store.compose(store.add([json.dumps(config).encode()]), known))
+    config["rootfs"] = {"type": "layers", "diff_ids": [*image.layers[: len(known)], new]}
+    inbox.view.serve(_KNOWN, store.compose(store.add([json.dumps(config).encode()]), [*known, new]))
+
+
+def _introduce(engine: Engine, inbox: Inbox, image: Image) -> None:
+    """Docker's classic store pushes a layer again unless it has pulled it by that digest.
+
+    `docker pull` would read each layer to learn which one it is. BuildKit's pull believes the configuration.
+    """
+    _offer(inbox, image)
+    name = f"{inbox.address}/{_KNOWN}"
+    flags, env = ["--quiet", f"--platform={image.platform}", f"--tag={name}"], inbox.env | engine.own_builder
+    shell.run(engine.program, "build", *flags, "-", stdin=f"FROM {name}\n", env=env)
+    engine.run("rmi", name)
 
 
 def _push(server: ImageServer, wanted: list[Image], say: Callable[[str], None]) -> None:
@@ -107,16 +120,13 @@ def _push(server: ImageServer, wanted: list[Image], say: Callable[[str], None]) 
     say(f"copying what is new in {', '.join(image.name for image in chosen)} from the engine")
     names = {image: f"localhost/{engine_images.DRAFT}:new-{place}" for place, image in enumerate(chosen)}
     with server.inbox() as inbox:
-        with_login = partial(shell.run, engine.program, env=inbox.env)
-        # The classic store pushes a layer again unless it has pulled it by that digest, for which it reads it once.
         for image in {tuple(store.layers(one)): one for one in chosen if is_classic}.values():
-            _offer(inbox, image)
-            with_login("pull", "--quiet", f"{inbox.address}/{_KNOWN}")
-            engine.run("rmi", f"{inbox.address}/{_KNOWN}")
+            _introduce(engine, inbox, image)
         try:
             for image, name in names.items():
                 engine.run("tag", image.id, f"{inbox.address}/{name}")
-                with_login("push", *["--tls-verify=false"] * (engine.program == "podman"), f"{inbox.address}/{name}")
+                plain = ["--tls-verify=false"] * (engine.program == "podman")
+                shell.run(engine.program, "push", *plain, f"{inbox.address}/{name}", env=inbox.env)
         finally:
             engine.run("rmi", *(f"{inbox.address}/{name}" for name in names.values()), check=False)
         inbox.view.hand_over()

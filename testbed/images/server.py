@@ -160,7 +160,8 @@ class ImageServer:
                     json.dumps({"auths": {address: {"auth": self._login}}})
                 )
                 theirs = Path(self.engine.address.get("DOCKER_CONFIG") or Path.home() / ".docker")
-                Path(scratch, "contexts").symlink_to(theirs.absolute() / "contexts")
+                for folder in ("contexts", "cli-plugins"):
+                    Path(scratch, folder).symlink_to(theirs.absolute() / folder)
                 await_answer(address)
                 yield Inbox(view, address, self.engine.environ(DOCKER_CONFIG=scratch, REGISTRY_AUTH_FILE=str(logins)))
             finally:
