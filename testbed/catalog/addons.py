@@ -159,7 +159,7 @@ def parts(addon: Addon, may_be_network: bool, site: Site) -> list[Part]:
         for one in addon.forward
     }
     part.ready = [
-        Current(site.settings.load_balancer),
+        Current(site.settings.load_balancer, site.settings.is_tuned),
         *(Reaches(**{**one.model_dump(), "namespace": one.namespace or namespace}) for one in addon.ready),
         Forward(forwards),
         *_commands(site, addon),

@@ -9,6 +9,7 @@ from testbed.catalog.model import Chart, Part
 from testbed.core import built_images, objects, patching
 from testbed.core.data import Data, dig, merged, walk
 from testbed.core.images import UNBUILT, Build, placeholder, split_image
+from testbed.steps.task import Task
 from testbed.steps.waits import Current
 
 # The add-ons ask for production-sized shares, which together outgrow a two-core machine.
@@ -87,7 +88,8 @@ def manifests(site: Site, name: str, items: list[Data], after: list[str], builds
     """A shipped part that is ready when its workloads have rolled out."""
     use_builds(site, items, builds or [])
     _pull_only_if_absent(items)
-    return Part(name, after, builds or [], published_images(items), objects=items, ready=[Current()])
+    ready: list[Task] = [Current(is_tuned=site.settings.is_tuned)]
+    return Part(name, after, builds or [], published_images(items), objects=items, ready=ready)
 
 
 def release(site: Site, name: str, folder: Path, called: str, namespace: str, values: Data, own: list[Data]) -> Chart:
@@ -115,4 +117,5 @@ def chart(site: Site, name: str, folder: Path, called: str, namespace: str, valu
         if tuned != deployment and not objects.hooks(deployment):
             made.edit(deployment, list(patching.between(deployment, tuned)), site.notes)
     images = published_images(installed(made))
-    return Part(name, after, images=images, objects=[objects.namespace(namespace)], chart=made, ready=[Current()])
+    ready: list[Task] = [Current(is_tuned=site.settings.is_tuned)]
+    return Part(name, after, images=images, objects=[objects.namespace(namespace)], chart=made, ready=ready)

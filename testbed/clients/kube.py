@@ -48,9 +48,9 @@ class Kube:
         return ApiError(0, f"the API server at {self._connection.server} does not answer: {error}")
 
     def _send(self, method: str, path: str, **options: Any) -> urllib3.BaseHTTPResponse:
-        options.setdefault("timeout", self._timeout)
+        options = {"timeout": self._timeout, "retries": _WHEN_BUSY, "redirect": False, **options}
         try:
-            response = self._connection.pool.urlopen(method, path, retries=_WHEN_BUSY, redirect=False, **options)
+            response = self._connection.pool.urlopen(method, path, **options)
         except urllib3.exceptions.HTTPError as error:
             raise self._silence(error) from None
         if response.status < 400:
@@ -151,6 +151,13 @@ class Kube:
         path = self.path(api_version, kind, namespace) + (f"?labelSelector={quote(labels)}" if labels else "")
         items = self.request("GET", path, headers=_METADATA_ONLY if brief else {})["items"] or []
         return [item | {"apiVersion": api_version, "kind": kind} for item in items]
+
+    def wake(self, crd: Data) -> None:
+        """A kind's cache fills on the first request for it, whose sender is told to come back in a second."""
+        spec = crd["spec"]
+        for version in (one["name"] for one in spec["versions"] if one.get("storage")):
+            with suppress(ApiError):
+                self._send("GET", f"/apis/{spec['group']}/{version}/{spec['names']['plural']}?limit=1", retries=False)
 
     def could_create(self, item: Data) -> bool:
         """Whether the object is valid in itself. The API server looks for its name last."""

@@ -10,6 +10,8 @@ ORIGINAL = "testbed/original"
 LEFT = "testbed/left"
 # On what a proof makes, the part that it proves.
 PROOF = "testbed/proof"
+# On a pod whose Secrets changed while it started, their digest.
+SECRETS = "testbed/secrets"
 
 
 def namespace(environment_id: str) -> str:

@@ -58,6 +58,8 @@ class Prepare(Task):
 
     def run(self, step: Step) -> None:
         _apply(step, self.objects, self.ignored)
+        for crd in filter(objects.is_crd, self.objects):
+            step.kube.wake(crd)
 
 
 @dataclass(frozen=True)

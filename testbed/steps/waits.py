@@ -1,10 +1,12 @@
 """Waits for what is installed."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from testbed.core import labels, objects, pods, status
-from testbed.core.data import Data, dig
+from testbed.core.data import Data, dig, digest
+from testbed.core.errors import ApiError
 from testbed.core.pending import Pending
 from testbed.core.pods import Trouble
 from testbed.steps.task import Task
@@ -64,6 +66,28 @@ class _Crashes:
         return [pod for pod in late if pod not in excused]
 
 
+class _Mounts:
+    """A controller that has made its own certificate looks for the file ever more seldom, so that must come at once."""
+
+    def __init__(self, step: "Step") -> None:
+        self._kube, self._seen = step.kube, dict[str, str]()
+
+    def refresh(self, late: list[Data]) -> None:
+        """The kubelet mounts a pod's Secrets anew when its annotations change."""
+        readers = [pod for pod in late if any(kind == "Secret" for kind, _ in pods.reads(pod))]
+        versions = {
+            (place, "Secret", one["metadata"]["name"]): one["metadata"]["resourceVersion"]
+            for place in {pod["metadata"]["namespace"] for pod in readers}
+            for one in self._kube.all("v1", "Secret", place, brief=True)
+        }
+        for pod in readers:
+            now = digest([versions.get((pod["metadata"]["namespace"], *one)) for one in sorted(pods.reads(pod))])
+            if self._seen.setdefault(uid := pod["metadata"]["uid"], now) != now:
+                self._seen[uid] = now
+                with suppress(ApiError):  # the kubelet's own round follows
+                    self._kube.amend(pod, {"annotations": {labels.SECRETS: now}})
+
+
 def _workload_name(pod: Data) -> str:
     return str(dig(pod, "metadata.generateName", pod["metadata"]["name"]))
 
@@ -75,8 +99,8 @@ def _let_expire(step: "Step", entry: "Entry", job: Data) -> None:
         step.kube.amend(job, {}, spec={"ttlSecondsAfterFinished": int(ttl)})
 
 
-def _wait_for(step: "Step", what: str, entries: dict[str, "Entry"]) -> None:
-    crashes = _Crashes(step)
+def _wait_for(step: "Step", what: str, entries: dict[str, "Entry"], is_tuned: bool = False) -> None:
+    crashes, mounts = _Crashes(step), _Mounts(step)
 
     def current() -> None:
         found = step.live(entries)
@@ -103,8 +127,9 @@ def _wait_for(step: "Step", what: str, entries: dict[str, "Entry"]) -> None:
             if reason and (item or not entry.may_vanish):
                 late[key] = f"{objects.title(objects.named_by(key, entry.api_version))}: {reason}"
         if late:
-            reason = "; ".join(late.values())
-            trouble = pods.worst(step.kube.logs, crashes.counting([pod for key in late for pod in owned.get(key, [])]))
+            reason, late_pods = "; ".join(late.values()), [pod for key in late for pod in owned.get(key, [])]
+            mounts.refresh(late_pods if is_tuned else [])
+            trouble = pods.worst(step.kube.logs, crashes.counting(late_pods))
             if any(status.holds(found[key], "Failed") for key in late if key in workloads):
                 raise Pending("", Trouble(f"{reason}. {trouble.reason if trouble else ''}", 0))
             # A Job's pod that failed is retried, until the Job itself gives up.
@@ -121,12 +146,13 @@ class Current(Task):
 
     # Whether the cluster gives LoadBalancer Services their addresses.
     has_balancer: bool = False
+    is_tuned: bool = False
 
     def run(self, step: "Step") -> None:
         held = step.inventory.watched | step.inventory.objects
         named = {key: objects.named_by(key, entry.api_version) for key, entry in held.items()}
         judged = {key: held[key] for key, item in named.items() if objects.is_workload(item) or objects.is_custom(item)}
-        _wait_for(step, "it to be ready", judged)
+        _wait_for(step, "it to be ready", judged, self.is_tuned)
         balancers = {key: entry for key, entry in held.items() if entry.is_balancer}
 
         def addressed() -> None:

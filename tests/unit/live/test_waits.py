@@ -4,11 +4,13 @@ import time
 
 import pytest
 
-from testbed.core import pods, status
+from testbed.core import labels, pods, status
 from testbed.core.errors import Failure
 from testbed.core.objects import make
 from testbed.core.pending import Pending
-from testbed.steps.waits import Reaches, ReleaseLease, Rollout
+from testbed.steps.install import Install, Prepare
+from testbed.steps.waits import Current, Reaches, ReleaseLease, Rollout
+from tests.fakes.api import Refused
 from tests.unit.live.world import READY, TIMEOUT, crd, deployment, job, names, widget
 
 HOPELESS = {
@@ -160,3 +162,33 @@ def test_a_replica_that_does_not_fit_counts_unless_it_is_being_replaced(template
 
     both = [replica("1", template, status="False", message="Insufficient cpu"), replica("2", "new", status="True")]
     assert getattr(pods.worst(print, both), "patience", None) == patience
+
+
+@pytest.mark.parametrize(
+    ("is_tuned", "written", "is_touched"), [(True, "cert", True), (True, "other", False), (False, "cert", False)]
+)
+def test_a_starting_pod_is_touched_when_its_secret_changes(world, api, clock, is_tuned, written, is_touched):
+    controller = deployment(image="missing")
+    controller["spec"]["template"]["spec"]["volumes"] = [{"name": "cert", "secret": {"secretName": "cert"}}]
+    secrets = [make("v1", "Secret", name, "default") for name in ("cert", "other")]
+    world.start("web")
+    world.run(Install([*secrets, controller], None), part="web")
+    clock.after(5, lambda: api.edit("Secret", written, {"data": {"tls.crt": "bmV3"}}))
+    with pytest.raises(Failure):
+        world.run(Current(is_tuned=is_tuned), part="web")
+    assert [bool(labels.annotation(one, labels.SECRETS)) for one in api.all("Pod")] == [is_touched]
+
+
+def test_a_new_kind_is_asked_for_once_before_its_controller_starts(world, api, monkeypatch):
+    def filling(method, url, *rest, answer=api.answer):
+        if "/widgets?" in url:
+            asked.append(url)
+            raise Refused(429, "storage is (re)initializing")
+        return answer(method, url, *rest)
+
+    asked, definition = [], crd()
+    definition["spec"]["versions"][1]["storage"] = True
+    monkeypatch.setattr(api, "answer", filling)
+    world.start("web")
+    world.run(Prepare([definition]), part="web")
+    assert asked == ["/apis/example.com/v2/widgets?limit=1"]
