@@ -87,6 +87,12 @@ class Engine:
         rows = [line.split(" ", 2) for line in listing.splitlines()]
         return {name: state.lower() for name, state, labels in rows if re.search(label, labels)}
 
+    def programs(self, container: str) -> set[str]:
+        """The names of those that run in it, as seen from outside."""
+        heading, *rows = self.run("top", container).splitlines()
+        command = len(heading.split()) - 1
+        return {Path(word).name for row in rows for word in row.split()[command : command + 1]}
+
     def logs(self, container: str, lines: int, timeout: float) -> str:
         command = [self.program, "logs", f"--tail={lines}", container]
         return shell.run("/bin/sh", "-c", 'exec "$@" 2>&1', "sh", *command, env=self.environ(), timeout=timeout)

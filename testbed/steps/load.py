@@ -120,6 +120,19 @@ class _Served:
             pull.result()
 
 
+def _booted(step: Step) -> None:
+    """Under cgroup v2, an `exec` before a node has shared out its cgroups can break its boot: kind's issue 2409."""
+    try:
+        if late := [name for name in step.nodes if "containerd" not in step.engine.programs(name)]:
+            raise Failure(f"containerd does not run on {', '.join(late)}.")
+    except Failure as error:
+        raise _starting(step, error) from None
+
+
+def _starting(step: Step, error: Failure) -> Pending:
+    return Pending("the nodes are starting", Trouble(str(error), 30) if step.environment.phase.has_cluster else None)
+
+
 def _deliver(step: Step, way: _Way, named: dict[str, Image]) -> None:
     copies, complaints, is_early = 0, "", not step.environment.phase.has_cluster
     asked, surveyed = [*named, *{image.id for image in named.values()}], dict[str, Node]()
@@ -136,7 +149,7 @@ def _deliver(step: Step, way: _Way, named: dict[str, Image]) -> None:
                 for name in (name for name in step.nodes if name not in surveyed):
                     surveyed[name] = Node.surveyed(step.engine, name, asked, way.routes())
             except Failure as error:
-                raise Pending("the nodes are starting", Trouble(str(error), 30) if is_up else None) from None
+                raise _starting(step, error) from None
             if not copies:
                 way.open()
             nodes = list(surveyed.values())
@@ -158,6 +171,7 @@ def _deliver(step: Step, way: _Way, named: dict[str, Image]) -> None:
                 complaints = str(error)
 
     # If the cluster never comes, its own step fails and cancels this one. Each look takes processor time from it.
+    step.wait("the nodes to boot", lambda: _booted(step), timeout=float("inf"), interval=1)
     step.wait("the nodes to hold the images", held, timeout=float("inf"), interval=1)
     if is_early:  # the last thing that a driver does is to give the nodes the project's own mirrors
         step.wait("the cluster", made, timeout=float("inf"), interval=0.1)
