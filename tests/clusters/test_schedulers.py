@@ -88,6 +88,11 @@ def test_the_gpus_are_back_after_a_restart(machine):
     cluster = machine.cluster(NAME)
     [node] = [node["metadata"] for node in cluster.get("nodes")]
     machine.docker("restart", "--time=0", node["name"])
-    machine.testbed("up", NAME)
+    said = machine.testbed("up", NAME).stderr
     assert cluster.get("node", node["name"])["metadata"]["uid"] == node["uid"]
-    assert len(jobs.complete(cluster, jobs.train_job("again", 2, gpus=1))) == 2
+    try:
+        assert len(jobs.complete(cluster, jobs.train_job("again", 2, gpus=1))) == 2
+    finally:  # pytest shows this after a failure, by when the cluster is gone
+        print(
+            said, cluster.kubectl("get", "pods,endpointslices,events", "--namespace=kubeflow-system", "--output=wide")
+        )
